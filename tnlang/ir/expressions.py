@@ -1,0 +1,135 @@
+"""Arithmetic over a network's dims and ranks.
+
+An expression is a number, the name of a size, or a formula. `apply` folds whatever holds no name,
+so that an expression has one form and survives printing and parsing unchanged.
+"""
+
+from __future__ import annotations
+
+import cmath
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+MAX_INTEGER_BITS = 4096
+
+Number = int | float | complex
+
+
+class Operation(NamedTuple):
+    """A key of `OPERATIONS`, applied to the `arity` values before it."""
+
+    symbol: str
+    arity: int
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """Terms in postfix order, so that no walk over them recurses."""
+
+    terms: tuple[Number | str | Operation, ...]
+
+
+Expression = Number | str | Formula
+
+
+class IntegerTooLargeError(OverflowError):
+    def __init__(self) -> None:
+        super().__init__(f"integers are limited to {MAX_INTEGER_BITS:,} bits")
+
+
+def _power(base: Any, exponent: Any) -> Number:
+    whole = isinstance(base, int) and isinstance(exponent, int)
+    if whole and (abs(base).bit_length() - 1) * max(exponent, 0) > MAX_INTEGER_BITS:
+        raise IntegerTooLargeError
+    return base**exponent
+
+
+def _real_or_complex(name: str) -> Callable[[Number], Number]:
+    return lambda x: getattr(cmath if isinstance(x, complex) else math, name)(x)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "^": _power,
+    "neg": operator.neg,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "and": lambda a, b: a and b,
+    "or": lambda a, b: a or b,
+    "not": operator.not_,
+    "min": lambda *values: min(values),
+    "max": lambda *values: max(values),
+    "abs": abs,
+    **{name: _real_or_complex(name) for name in ("sqrt", "exp", "log", "sin", "cos")},
+}
+
+
+def _compute(symbol: str, values: list[Any]) -> Number:
+    result = OPERATIONS[symbol](*values)
+    if isinstance(result, int):
+        if result.bit_length() > MAX_INTEGER_BITS:
+            raise IntegerTooLargeError
+        return int(result)  # not a bool
+    if not cmath.isfinite(result):
+        raise OverflowError("the result is too large for a float")
+    return result
+
+
+def apply(symbol: str, *operands: Expression) -> Expression:
+    """Build an operation; on plain numbers, compute it, with Python's own arithmetic errors.
+
+    >>> apply("*", 2, 3), evaluate(apply("*", 2, "R"), {"R": 5})
+    (6, 10)
+    """
+    if not any(isinstance(operand, str | Formula) for operand in operands):
+        return _compute(symbol, list(operands))
+    terms = [term for operand in operands for term in _terms(operand)]
+    return Formula((*terms, Operation(symbol, len(operands))))
+
+
+def _terms(expression: Expression) -> tuple[Number | str | Operation, ...]:
+    return expression.terms if isinstance(expression, Formula) else (expression,)
+
+
+def names_in(expression: Expression) -> list[str]:
+    """The sizes that an expression mentions."""
+    return [term for term in _terms(expression) if isinstance(term, str)]
+
+
+def replace_names(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    """Put other expressions in the place of some names."""
+    stack: list[Expression] = []
+    for term in _terms(expression):
+        if isinstance(term, Operation):
+            stack[-term.arity :] = [apply(term.symbol, *stack[-term.arity :])]
+        else:
+            stack.append(replacements.get(term, term) if isinstance(term, str) else term)
+    return stack[0]
+
+
+def evaluate(expression: Expression, sizes: Mapping[str, int | None]) -> Any:
+    """The number that an expression stands for, or None while one of its sizes is unknown."""
+    if isinstance(expression, str):
+        return sizes[expression]
+    if not isinstance(expression, Formula):
+        return expression
+    stack: list[Any] = []
+    for term in expression.terms:
+        if isinstance(term, Operation):
+            operands = stack[-term.arity :]
+            stack[-term.arity :] = [None if None in operands else _compute(term.symbol, operands)]
+        else:
+            stack.append(sizes[term] if isinstance(term, str) else term)
+    return stack[0]

@@ -1,0 +1,195 @@
+"""The graph: sizes, indices and nodes that refer to each other by name."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from tnlang.errors import Span
+from tnlang.files import PathLike, replacing
+from tnlang.ir.expressions import Expression, Number, evaluate
+
+# The axes of an array. Each is a run of indices fused row-major; most hold just one.
+Axes = tuple[tuple[str, ...], ...]
+
+
+def _span() -> Any:
+    return field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """A `dim` or `rank`. A dim with no value is open: the data gives it."""
+
+    name: str
+    kind: Literal["dim", "rank"]
+    value: Expression | None
+    span: Span | None = _span()
+    # The source used it in a range, a condition or a constant, which the graph does not show.
+    pinned: bool = field(default=False, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    name: str
+    kind: Literal["leg", "edge", "hyperedge"]
+    size: Expression
+    span: Span | None = _span()
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """The caller gives the array, or a fit learns it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """One number in every position."""
+
+    value: Number
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Listed numbers, row-major."""
+
+    values: tuple[Number, ...]
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """1 where the positions on all the node's axes agree, else 0."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tie:
+    """The array of an earlier node, which is not itself a tie."""
+
+    target: str
+    conjugate: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Random:
+    """Draws fixed by the seed, the node's name and its shape."""
+
+    law: Literal["normal", "rademacher"]
+    deviation: Expression = 1
+    seed: int = 0
+
+
+Content = Input | Fill | Table | Identity | Tie | Random
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    axes: Axes
+    content: Content = Input()
+    span: Span | None = _span()
+
+    @property
+    def indices(self) -> tuple[str, ...]:
+        return tuple([index for axis in self.axes for index in axis])
+
+
+@dataclass(frozen=True, repr=False)
+class Network:
+    """The product of `nodes` and `scale`, summed over edges and hyperedges, laid out as `output`."""
+
+    sizes: tuple[Size, ...]
+    indices: tuple[Index, ...]
+    nodes: tuple[Node, ...]
+    output: Axes
+    scale: tuple[Expression, ...] = ()
+    # The text it was parsed from, overrides written in. A transform's result has none.
+    source: str | None = field(default=None, compare=False)
+
+    @cached_property
+    def size_values(self) -> dict[str, int | None]:
+        values: dict[str, int | None] = {}
+        for size in self.sizes:
+            values[size.name] = None if size.value is None else evaluate(size.value, values)
+        return values
+
+    @cached_property
+    def extents(self) -> dict[str, Any]:
+        """The size of each index: an int, or None where it is an open dim."""
+        values = self.size_values
+        return {index.name: evaluate(index.size, values) for index in self.indices}
+
+    @cached_property
+    def index_by_name(self) -> dict[str, Index]:
+        return {index.name: index for index in self.indices}
+
+    @cached_property
+    def node_by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def ends(self) -> dict[str, list[str]]:
+        """The nodes on each index, once for each time that they name it."""
+        ends: dict[str, list[str]] = {index.name: [] for index in self.indices}
+        for node in self.nodes:
+            for index in node.indices:
+                ends[index].append(node.name)
+        return ends
+
+    @property
+    def open_dims(self) -> list[str]:
+        return [size.name for size in self.sizes if size.value is None]
+
+    def shape_of(self, axes: Axes) -> tuple[Any, ...]:
+        """The shape of an array with these axes, with None for a size not yet known."""
+        runs = [[self.extents[index] for index in axis] for axis in axes]
+        return tuple([None if None in run else math.prod(run) for run in runs])
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The shape of the result."""
+        return self.shape_of(self.output)
+
+    @property
+    def inputs(self) -> dict[str, tuple[Any, ...]]:
+        """The shape of each input, in declaration order."""
+        return {
+            node.name: self.shape_of(node.axes)
+            for node in self.nodes
+            if isinstance(node.content, Input)
+        }
+
+    @property
+    def num_parameters(self) -> int | None:
+        """How many numbers the inputs hold."""
+        shapes = self.inputs.values()
+        return None if any(None in shape for shape in shapes) else sum(map(math.prod, shapes))
+
+    def save(self, path: PathLike) -> None:
+        """Write the network as a `.tn` file."""
+        with replacing(path) as file:
+            file.write(str(self).encode())
+
+    def __str__(self) -> str:
+        from tnlang.ir.printer import to_text
+
+        return to_text(self)
+
+    def __repr__(self) -> str:
+        return f"<Network of {len(self.nodes)} nodes, shape {self.shape}>"
+
+    def _repr_svg_(self) -> str | None:
+        from tnlang.drawing import notebook_svg
+
+        return notebook_svg(self)
+
+
+def family_of(name: str) -> str:
+    """The name without its subscripts.
+
+    >>> family_of("h[1,3]"), family_of("A")
+    ('h', 'A')
+    """
+    return name.partition("[")[0]
