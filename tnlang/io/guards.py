@@ -1,0 +1,44 @@
+"""What every reader checks, so that a bad file gets a quick error that names it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from tnlang.errors import DataError, Error, LimitError
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Put the file's name on every failure, and turn a library's failure into a `DataError`."""
+    try:
+        with path.open("rb") as file:
+            is_empty = not file.read(1)
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}") from None
+    if is_empty:
+        raise DataError(f"{path}: the file is empty")
+    try:
+        yield
+    except (DataError, LimitError) as error:
+        raise type(error)(f"{path}: {error}") from None
+    except Error:
+        raise
+    except MemoryError:
+        raise LimitError(f"{path}: its contents do not fit in memory") from None
+    except Exception as error:  # on damaged bytes the libraries raise errors of every type
+        raise DataError(f"{path}: the file is damaged, or is not {kind} ({error})") from error
+
+
+def check_fits_memory(shape: Sequence[int], bytes_per_entry: int) -> None:
+    """Refuse an array by its declared shape, before anything is allocated."""
+    needed, available = math.prod(shape) * bytes_per_entry, psutil.virtual_memory().available
+    if needed > available:
+        raise LimitError(
+            f"an array of shape {tuple(shape)} needs {needed // 10**6:,} MB, "
+            f"but {available // 10**6:,} MB of memory is available"
+        )
