@@ -1,0 +1,72 @@
+"""The tensors that the benchmarks of fitting and search share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tnlang.ir import Index, Network, Node, verify
+
+# The relative error at which each real tensor is compressed.
+REAL_TOLERANCES = {"camera": 0.1, "astronaut": 0.1, "pines": 0.05, "kinetic": 0.05}
+
+# Bonds as (the nodes joined, rank). Nodes 0 to 4 carry the five legs; node 5 is internal.
+Bonds = Sequence[tuple[Sequence[int], int]]
+HIDDEN_STRUCTURES: dict[str, Bonds] = {
+    "train": [((0, 1), 2), ((1, 2), 3), ((2, 3), 6), ((3, 4), 5)],
+    "ring": [((0, 1), 2), ((1, 2), 3), ((2, 3), 4), ((3, 4), 5), ((4, 0), 5)],
+    "triangle": [((0, 1), 5), ((1, 2), 2), ((2, 3), 5), ((1, 4), 2), ((2, 4), 2)],
+    "tucker": [((0, 5), 2), ((1, 5), 3), ((2, 5), 4), ((3, 5), 3), ((4, 5), 2)],
+    "cp": [((0, 1, 2, 3, 4), 5)],
+}
+HIDDEN_SHAPE = (7,) * 5
+
+
+def real_tensor(name: str) -> np.ndarray:
+    """A data set that ships with scikit-image or TensorLy, in its natural shape."""
+    import skimage.data
+    import tensorly.datasets
+
+    loaders = {
+        "camera": lambda: skimage.data.camera().reshape(256, 2, 256, 2).mean((1, 3)),
+        "astronaut": lambda: skimage.data.astronaut().reshape(128, 4, 128, 4, 3).mean((1, 3)),
+        "pines": lambda: tensorly.datasets.load_indian_pines().tensor[:64, :64],
+        "kinetic": lambda: tensorly.datasets.load_kinetic().tensor,
+    }
+    return np.ascontiguousarray(loaders[name](), dtype=float)
+
+
+def network_of(bonds: Bonds, shape: Sequence[int] = HIDDEN_SHAPE) -> Network:
+    """The network in which node n carries leg n, and any further node is internal."""
+    indices = [Index(f"i[{n}]", "leg", size) for n, size in enumerate(shape)]
+    held = {n: [leg.name] for n, leg in enumerate(indices)}
+    output = tuple((leg.name,) for leg in indices)
+    for number, (ends, rank) in enumerate(bonds):
+        indices.append(Index(f"r[{number}]", "edge" if len(ends) == 2 else "hyperedge", rank))
+        for end in ends:
+            held.setdefault(end, []).append(f"r[{number}]")
+    nodes = [Node(f"G[{n}]", tuple((name,) for name in names)) for n, names in held.items()]
+    return verify(Network((), tuple(indices), tuple(nodes), output))
+
+
+def gaussian_tensor(net: Network, seed: int) -> np.ndarray:
+    """The value of a network with standard normal arrays."""
+    from tnlang.runtime import compile
+
+    # A stream of its own, so that no fit with the same seed starts from the answer.
+    rng = np.random.default_rng([seed, 2718])
+    return compile(net)({name: rng.standard_normal(shape) for name, shape in net.inputs.items()})
+
+
+def hidden_tensor(
+    bonds: Bonds, seed: int, shape: Sequence[int] = HIDDEN_SHAPE
+) -> tuple[np.ndarray, int]:
+    """A tensor of that structure with its modes permuted, and its generator's parameter count."""
+    net = network_of(bonds, shape)
+    modes = np.random.default_rng([seed, 3141]).permutation(len(shape))
+    return np.ascontiguousarray(gaussian_tensor(net, seed).transpose(modes)), net.num_parameters
+
+
+def with_missing(tensor: np.ndarray, observed: float, seed: int) -> np.ndarray:
+    """A copy that keeps a random share of the entries, and has NaN for the others."""
+    order = np.random.default_rng([seed, 1618]).permutation(tensor.size)
+    return np.where(order.reshape(tensor.shape) < observed * tensor.size, tensor, np.nan)
