@@ -1,0 +1,107 @@
+"""The usual formats. Each is a `.tn` file beside this one, with the caller's sizes written in."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+from tnlang.errors import DataError
+from tnlang.ir import Network
+from tnlang.syntax import parse
+
+Ranks = int | Sequence[int]
+
+
+def tt(shape: Sequence[int], rank: Ranks) -> Network:
+    """A tensor train, with one rank for all its edges or one for each.
+
+    >>> tt((7, 7, 7), rank=[2, 3]).inputs
+    {'G[1]': (7, 2), 'G[2]': (2, 7, 3), 'G[3]': (3, 7)}
+    """
+    sizes = _modes(shape)
+    return _format("tt", sizes, R=_ranks(rank, len(sizes) - 1))
+
+
+def ring(shape: Sequence[int], rank: Ranks) -> Network:
+    """A tensor ring. Rank `n` is that of the first axis of core `n`."""
+    sizes = _modes(shape)
+    return _format("ring", sizes, R=_ranks(rank, len(sizes)))
+
+
+def cp(shape: Sequence[int], rank: int) -> Network:
+    """A sum of `rank` outer products."""
+    return _format("cp", _modes(shape), R=_whole(rank, "the rank"))
+
+
+def tucker(shape: Sequence[int], rank: Ranks) -> Network:
+    """A core, then a factor matrix for each axis."""
+    sizes = _modes(shape)
+    return _format("tucker", sizes, R=_ranks(rank, len(sizes)))
+
+
+def hierarchical(shape: Sequence[int], rank: Ranks) -> Network:
+    """Hierarchical Tucker on a balanced binary tree. Ranks go level by level from the root."""
+    sizes = _modes(shape)
+    return _format("hierarchical", sizes, R=_ranks(rank, 2 * len(sizes) - 2))
+
+
+def tt_matrix(rows: Sequence[int], columns: Sequence[int], rank: Ranks) -> Network:
+    """A train whose result is a matrix, given the factors of its height and of its width.
+
+    >>> tt_matrix((2, 3), (4, 5), rank=2).shape
+    (6, 20)
+    """
+    rows, columns = _modes(rows), _modes(columns)
+    if len(rows) != len(columns):
+        raise DataError(f"rows {rows} and columns {columns} need the same number of factors")
+    ranks = _ranks(rank, len(rows) - 1)
+    return parse(_text("tt_matrix"), N=len(rows), rows=rows, columns=columns, R=ranks)
+
+
+def grid(shape: Sequence[int], rank: int, columns: int | None = None) -> Network:
+    """A node for each axis, laid row by row on a grid: by default the most nearly square one."""
+    sizes = _modes(shape)
+    width = math.isqrt(len(sizes) - 1) + 1 if columns is None else _whole(columns, "columns")
+    return _format("grid", sizes, R=_whole(rank, "the rank"), columns=width)
+
+
+def complete(shape: Sequence[int], rank: Ranks) -> Network:
+    """An edge between every two nodes. Ranks go in the order (1, 2), (1, 3), ..., (2, 3), ..."""
+    sizes = _modes(shape)
+    return _format("complete", sizes, R=_ranks(rank, math.comb(len(sizes), 2)))
+
+
+def dense(shape: Sequence[int]) -> Network:
+    """One node that holds every entry."""
+    return _format("dense", _modes(shape, fewest=0))
+
+
+def _text(name: str) -> str:
+    return (resources.files(__package__) / f"{name}.tn").read_text(encoding="utf-8")
+
+
+def _format(name: str, sizes: list[int], **values: Any) -> Network:
+    return parse(_text(name), N=len(sizes), d=sizes[0] if len(set(sizes)) == 1 else sizes, **values)
+
+
+def _whole(value: Any, what: str) -> int:
+    if not hasattr(value, "__index__") or getattr(value, "ndim", 0) or value < 1:
+        raise DataError(f"{what} must be a whole number of at least 1, not {value!r}")
+    return operator.index(value)
+
+
+def _modes(shape: Any, fewest: int = 1) -> list[int]:
+    if not hasattr(shape, "__len__") or len(shape) < fewest:
+        raise DataError(f"a shape is a sequence of one or more sizes, not {shape!r}")
+    return [_whole(size, "each size of a shape") for size in shape]
+
+
+def _ranks(rank: Any, count: int) -> int | list[int]:
+    if not hasattr(rank, "__len__"):
+        return _whole(rank, "the rank")
+    if len(rank) != count:
+        raise DataError(f"give one rank or a list of {count}, one for each edge, not {len(rank)}")
+    return [_whole(each, "each rank") for each in rank]

@@ -1,0 +1,192 @@
+"""Writing a network as `.tn` text that parses back to an equal network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, groupby, islice
+from numbers import Integral, Real
+from typing import Any
+
+from tnlang.ir.expressions import Expression, Formula, Operation
+from tnlang.ir.graph import Axes, Fill, Identity, Index, Network, Node, Random, Size, Table, Tie
+from tnlang.ir.loops import fold_loops
+from tnlang.ir.names import as_ranges
+
+WIDTH = 100
+
+# How tightly each operator binds.
+_LEVELS = ("or", "and", "not", "< <= > >= == !=", "+ -", "* / // %", "neg", "^")
+PRECEDENCE = {symbol: n for n, level in enumerate(_LEVELS, 1) for symbol in level.split()}
+COMPARISON = PRECEDENCE["=="]
+_ATOM = len(_LEVELS) + 1
+
+
+def to_text(net: Network) -> str:
+    """The network as a spec, with ranges and loops where its names follow a pattern."""
+    taken = {*net.size_values, *net.index_by_name, *net.node_by_name}
+    variables = loop_variables(taken)
+    ending = [f"scale {expression_text(factor)}" for factor in net.scale]
+    if net.output != tuple((index.name,) for index in net.indices if index.kind == "leg"):
+        ending.append(f"output {axes_text(net.output)}")
+    sections = [
+        size_lines(net.sizes),
+        index_lines(net.indices, variables),
+        node_lines(net.nodes, variables) + ending,
+    ]
+    gap = "\n\n" if sum(map(len, sections)) > 6 else "\n"
+    return gap.join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def loop_variables(taken: Iterable[str]) -> list[str]:
+    """Two names for loop variables, the inner one first, that are not among `taken`."""
+    taken = set(taken)
+    candidates = (f"{letter}{n or ''}" for n in count() for letter in "nmk")
+    return list(islice((name for name in candidates if name not in taken), 2))
+
+
+def size_lines(sizes: Sequence[Size]) -> list[str]:
+    """Declarations of sizes. They use no loops, so that each can be overridden."""
+    lines = []
+    for kind, of_kind in groupby(sizes, lambda size: size.kind):
+        bindings = [binding for run in _independent_runs(of_kind) for binding in _bindings(run)]
+        lines += [f"{kind} {row}" for row in _rows(bindings)]
+    return lines
+
+
+def _independent_runs(sizes: Iterable[Size]) -> Iterator[list[Size]]:
+    """Runs that one list can give: all open, or all numbers. A formula may name its neighbour."""
+    for kind, run in groupby(sizes, lambda size: type(size.value)):
+        yield from ([size] for size in run) if kind in (str, Formula) else [list(run)]
+
+
+def _bindings(sizes: list[Size]) -> Iterator[str]:
+    remaining = iter(sizes)
+    for pattern, members in as_ranges(size.name for size in sizes):
+        values: list[Any] = [size.value for size in islice(remaining, members)]
+        yield pattern if values[0] is None else f"{pattern} = {family_text(values)}"
+
+
+def family_text(values: Sequence[Expression]) -> str:
+    """One value for all the members of a family, or a list when they differ."""
+    return value_text(values[0] if len(set(values)) == 1 else list(values))
+
+
+def index_lines(indices: Sequence[Index], variables: Sequence[str]) -> list[str]:
+    lines = []
+    for (kind, size), run in groupby(indices, lambda index: (index.kind, index.size)):
+        patterns = [pattern for pattern, _ in as_ranges(index.name for index in run)]
+        lines += [f"{kind} {row} : {expression_text(size)}" for row in _rows(patterns)]
+    return fold_loops(lines, variables)
+
+
+def _rows(items: Iterable[str]) -> Iterator[str]:
+    """The items between commas, in rows that leave room for a keyword and a size."""
+    row = ""
+    for item in items:
+        if row and len(row) + len(item) > WIDTH - 24:
+            yield row
+            row = ""
+        row += f", {item}" if row else item
+    yield row
+
+
+def node_lines(nodes: Sequence[Node], variables: Sequence[str], seed: int = 0) -> list[str]:
+    """Declarations of nodes, at a place where `seed` is in force."""
+    lines = []
+    for node in nodes:
+        if isinstance(node.content, Random) and node.content.seed != seed:
+            seed = node.content.seed
+            lines.append(f"seed {seed}")
+        lines.append(f"node {node.name}({axes_text(node.axes)}){_content_text(node)}")
+    return fold_loops(lines, variables)
+
+
+def axes_text(axes: Axes) -> str:
+    def listed(names: Sequence[str]) -> str:
+        patterns = names if len(names) < 3 else [text for text, _ in as_ranges(names, shortest=3)]
+        return ", ".join(patterns)
+
+    parts = []
+    for is_fused, run in groupby(axes, lambda axis: len(axis) > 1):
+        if is_fused:
+            parts += [f"({listed(axis)})" for axis in run]
+        else:
+            parts.append(listed([name for (name,) in run]))
+    return ", ".join(parts)
+
+
+def _content_text(node: Node) -> str:
+    match node.content:
+        case Fill(value):
+            return f" = {expression_text(value)}"
+        case Table(values, shape):
+            return f" = {_table_text(values, shape)}"
+        case Identity():
+            return " = identity"
+        case Tie(target, True):
+            return f" = conj({target})"
+        case Tie(target):
+            return " = (identity)" if target == "identity" else f" = {target}"
+        case Random(law, deviation):
+            return f" ~ {law}({expression_text(deviation)})"
+    return ""
+
+
+def _table_text(values: Sequence[Any], shape: tuple[int, ...]) -> str:
+    """Nested lists, with a row on each line when they are too long for one."""
+    texts = [repr(value) if type(value) is float else expression_text(value) for value in values]
+    for length in reversed(shape[1:]):
+        texts = [f"[{', '.join(texts[at : at + length])}]" for at in range(0, len(texts), length)]
+    if len(shape) == 1 or sum(map(len, texts)) < WIDTH:
+        return f"[{', '.join(texts)}]"
+    return "[\n  " + ",\n  ".join(texts) + "\n]"
+
+
+def value_text(value: Any) -> str:
+    """An expression, or a nested list of them."""
+    if isinstance(value, list | tuple | range):
+        return f"[{', '.join(map(value_text, value))}]"
+    return expression_text(value)
+
+
+def expression_text(expression: Expression) -> str:
+    """An expression, with no more parentheses than it needs.
+
+    >>> from tnlang.ir import apply
+    >>> expression_text(apply("/", -1, apply("*", "d", apply("sqrt", "R"))))
+    '-1 / (d * sqrt(R))'
+    """
+    stack: list[tuple[str, int]] = []
+    for term in expression.terms if isinstance(expression, Formula) else (expression,):
+        if isinstance(term, Operation):
+            stack[-term.arity :] = [_operation_text(term.symbol, stack[-term.arity :])]
+        else:
+            stack.append((term, _ATOM) if isinstance(term, str) else _number_text(term))
+    return stack[0][0]
+
+
+def _number_text(number: Any) -> tuple[str, int]:
+    if isinstance(number, Real):
+        text = str(int(number)) if isinstance(number, Integral) else repr(float(number))
+    elif number.real:
+        sign = "-" if number.imag < 0 else "+"
+        return f"{float(number.real)!r} {sign} {abs(float(number.imag))!r}j", PRECEDENCE["+"]
+    else:
+        text = f"{float(number.imag)!r}j"
+    return text, PRECEDENCE["neg"] if text[0] == "-" else _ATOM
+
+
+def _operation_text(symbol: str, operands: list[tuple[str, int]]) -> tuple[str, int]:
+    if symbol not in PRECEDENCE:
+        return f"{symbol}({', '.join(text for text, _ in operands)})", _ATOM
+    level = PRECEDENCE[symbol]
+
+    def operand(at: int, may_be_level: bool) -> str:
+        text, own = operands[at]
+        return text if own > level - may_be_level else f"({text})"
+
+    if len(operands) == 1:
+        return ("-" if symbol == "neg" else "not ") + operand(0, False), level
+    if symbol == "^":
+        return f"{operand(0, False)}^{operand(1, True)}", level
+    return f"{operand(0, level != COMPARISON)} {symbol} {operand(1, False)}", level

@@ -1,0 +1,15 @@
+"""Reading, formatting and editing `.tn` text."""
+
+from tnlang.ir.names import is_name
+from tnlang.syntax.limits import MAX_SOURCE_BYTES
+from tnlang.syntax.loading import NetworkLike, as_network, load, parse, read_source
+
+__all__ = [
+    "MAX_SOURCE_BYTES",
+    "NetworkLike",
+    "as_network",
+    "is_name",
+    "load",
+    "parse",
+    "read_source",
+]

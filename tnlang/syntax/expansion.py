@@ -1,0 +1,317 @@
+"""Running a spec's statements to make the flat graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from tnlang import ir
+from tnlang.errors import Problem, Span, suggestion
+from tnlang.ir.graph import Content
+from tnlang.ir.names import member_name, split_name
+from tnlang.syntax import tree
+from tnlang.syntax.limits import MAX_PROBLEMS
+from tnlang.syntax.scope import Fault, Scope, Value
+
+INDEX_KINDS = ("leg", "edge", "hyperedge")
+LAWS = ("normal", "rademacher")
+
+
+class Expansion:
+    """The parts that some statements declare, and the mistakes met on the way.
+
+    A mistake spoils as little as it can, so that one run finds the others too.
+    """
+
+    def __init__(self) -> None:
+        self.scope = Scope()
+        self.sizes: list[ir.Size] = []
+        self.indices: dict[str, ir.Index] = {}
+        self.nodes: dict[str, ir.Node] = {}
+        self.scale: list[ir.Expression] = []
+        self.seed = 0
+        self.output: ir.Axes | None = None
+        self.output_span: Span | None = None
+        self.turns: dict[str, int] = {}  # the loop variables in force
+        self.problems: dict[Span | None, Problem] = {}
+        self.lost: set[str] = set()  # indices that a faulty axis may have meant; "" for any
+
+    def network(self, source: str | None = None) -> ir.Network:
+        pinned = self.scope.pinned
+        sizes = [replace(s, pinned=True) if s.name in pinned else s for s in self.sizes]
+        indices = tuple(self.indices.values())
+        legs = tuple((index.name,) for index in indices if index.kind == "leg")
+        output = legs if self.output is None else self.output
+        nodes = tuple(self.nodes.values())
+        return ir.Network(tuple(sizes), indices, nodes, output, tuple(self.scale), source)
+
+    def run(self, statements: Sequence[tree.Statement]) -> None:
+        for statement in statements:
+            try:
+                self.execute(statement)
+            except Fault as fault:
+                self._report(fault)
+                self.lost.add("")
+                for inner in tree.walk([statement]):
+                    self._give_up(tree.declared_by(inner))
+
+    def execute(self, statement: tree.Statement) -> None:
+        match statement:
+            case tree.NodeStatement():
+                self._add_node(statement)
+            case tree.Indices():
+                self._add_indices(statement)
+            case tree.Definition(keyword, bindings):
+                for binding in bindings:
+                    if not self._attempt(self._define, keyword, binding):
+                        self._give_up([binding.pattern])
+            case tree.Loop():
+                self._repeat(statement)
+            case tree.Choice(condition, body):
+                if self.scope.holds(condition):
+                    self.run(body)
+            case tree.Setting():
+                self._attempt(self._set, statement)
+            case tree.Output():
+                self._attempt(self._set_output, statement)
+
+    def _attempt(self, action: Callable[..., Any], *arguments: Any) -> bool:
+        try:
+            action(*arguments)
+        except Fault as fault:
+            self._report(fault)
+            return False
+        return True
+
+    def _report(self, fault: Fault) -> None:
+        message, span, notes = fault.problem
+        if message and span not in self.problems:
+            if self.turns:
+                message += f" (where {', '.join(f'{n} = {at}' for n, at in self.turns.items())})"
+            self.problems[span] = Problem(message, span, notes)
+            if len(self.problems) >= MAX_PROBLEMS:
+                raise TooManyProblems
+
+    def _give_up(self, patterns: Sequence[tree.Pattern]) -> None:
+        self.scope.broken.update(split_name(pattern.name)[0] for pattern in patterns)
+
+    def _repeat(self, loop: tree.Loop) -> None:
+        scope, (name, _, span) = self.scope, loop.variable
+        if name.endswith("]"):
+            raise Fault("a loop variable takes no subscripts", span)
+        turns = scope.range_of(loop.bounds)
+        count = max(0, turns.stop - turns.start)
+        scope.steps.require(count * (1 + self._fewest_steps(loop.body)), loop.span)
+        scope.steps.spend(count, loop.span)
+        scope.declare(name, "loop variable", span)
+        for turn in turns:
+            scope.values[name] = self.turns[name] = turn
+            self.run(loop.body)
+        for table in (scope.declared, scope.values, self.turns):
+            table.pop(name, None)
+
+    def _fewest_steps(self, body: Sequence[tree.Statement]) -> int:
+        """A lower bound on the steps of a loop's body, so that a vast loop is refused unrun."""
+
+        def length(bounds: tree.Range) -> int:
+            codes = [bounds.first, bounds.last or bounds.first]
+            names = {t.argument for code in codes for t in code.terms if t.action == "name"}
+            if names <= self.scope.values.keys():
+                with suppress(Fault):
+                    turns = self.scope.range_of(bounds)
+                    return max(0, turns.stop - turns.start)
+            return 0
+
+        steps = 0
+        for statement in body:
+            if isinstance(statement, tree.Loop):
+                steps += length(statement.bounds) * (1 + self._fewest_steps(statement.body))
+            for pattern in tree.declared_by(statement):
+                count = 1
+                for subscript in pattern.subscripts:
+                    count *= 1 if subscript.last is None else length(subscript)
+                steps += count
+        return steps
+
+    def _new_names(self, pattern: tree.Pattern, kind: str) -> list[str]:
+        names = self.scope.members(pattern)
+        self.scope.steps.spend(len(names), pattern.span)
+        return [
+            name for name in names if self._attempt(self.scope.declare, name, kind, pattern.span)
+        ]
+
+    def _define(self, keyword: Any, binding: tree.Binding) -> None:
+        pattern, code, _ = binding
+        if code is None and keyword != "dim":
+            raise Fault(f"{keyword} '{pattern.name}' needs a value", pattern.span)
+        value = None if code is None else self.scope.value(code)
+        members = self.scope.members(pattern)
+        self.scope.steps.spend(len(members), pattern.span)
+        values = self._spread(keyword, binding, value, len(members))
+        for name, value in zip(members, values, strict=True):
+            self.scope.declare(name, keyword, pattern.span)
+            self.scope.values[name] = value if keyword == "let" else name
+            if keyword != "let":
+                self._add_size(ir.Size(name, keyword, value, pattern.span))
+
+    def _spread(
+        self, keyword: str, binding: tree.Binding, value: Value | None, count: int
+    ) -> Sequence[Any]:
+        """The value of each member of a family."""
+        pattern = binding.pattern
+        is_family = any(subscript.last is not None for subscript in pattern.subscripts)
+        if not isinstance(value, list) or (keyword == "let" and not is_family):
+            return [value] * count
+        if not is_family and not pattern.subscripts and not pattern.name.endswith("]"):
+            raise Fault(f"{keyword} '{pattern.name}' takes one number, not a list", binding.span)
+        if keyword != "let" or len(value) != count:
+            value = self.scope.flatten(value, binding.span)[0]
+        if len(value) != count:
+            raise Fault(
+                f"'{pattern.name}' has {count} member{'s' * (count != 1)} here, "
+                f"but the list has {len(value)} value{'s' * (len(value) != 1)}",
+                binding.span,
+            )
+        return value
+
+    def _add_size(self, size: ir.Size) -> None:
+        self.sizes.append(size)
+        if size.value is None:
+            self.scope.sizes[size.name] = None
+            return
+        # A size with no sound value is left out here, and the verifier says what is wrong.
+        with suppress(Fault, KeyError):
+            value = self._evaluate(size.value, size.span)
+            if isinstance(value, int) and value >= 1:
+                self.scope.sizes[size.name] = value
+
+    def _evaluate(self, expression: ir.Expression, span: Any) -> Any:
+        if isinstance(expression, ir.Formula):
+            self.scope.operations.spend(len(expression.terms), span)
+        return self.scope.computed(span, ir.evaluate, expression, self.scope.sizes)
+
+    def _add_indices(self, statement: tree.Indices) -> None:
+        keyword, patterns, code, _ = statement
+        declared = [(name, p.span) for p in patterns for name in self._new_names(p, keyword)]
+        if not declared:
+            return
+        try:
+            size = self.scope.scalar(code)
+        except Fault as fault:
+            self._report(fault)
+            size = 1
+        if isinstance(size, ir.Formula):
+            self.scope.operations.spend(len(size.terms) * len(declared), code.span)
+        for name, span in declared:
+            self.indices[name] = ir.Index(name, keyword, size, span)
+
+    def _add_node(self, statement: tree.NodeStatement) -> None:
+        pattern, group, code, is_random, _ = statement
+        if any(subscript.last is not None for subscript in pattern.subscripts):
+            raise Fault("a node's name takes no range; declare a family in a loop", pattern.span)
+        axes = self._axes(group.axes)
+        content: Content = ir.Input()
+        if code is not None:
+            try:
+                content = self._random(code) if is_random else self._constant_or_tie(code)
+            except Fault as fault:
+                self._report(fault)
+        names = self._new_names(pattern, "node")
+        for name in names:
+            self.nodes[name] = ir.Node(name, axes, content, pattern.span)
+        if not names:
+            self.lost.update(index for axis in axes for index in axis)
+
+    def _axes(self, written: Sequence[tree.Axis]) -> ir.Axes:
+        axes: list[tuple[str, ...]] = []
+        for target, condition in written:
+            try:
+                if condition is not None and not self.scope.holds(condition):
+                    continue
+                if isinstance(target, tree.Pattern):
+                    axes += [self._axis(name, target.span) for name in self.scope.members(target)]
+                elif fused := [name for axis in self._axes(target.axes) for name in axis]:
+                    axes.append(tuple(fused))
+            except Fault as fault:
+                self._report(fault)
+                hint = re.search(r"did you mean '(.*)'", fault.problem.message)
+                self.lost.add(hint[1] if hint else "")
+        self.scope.operations.left -= len(written)
+        return tuple(axes)
+
+    def _axis(self, name: str, span: Span) -> tuple[str]:
+        if name not in self.indices:
+            raise self.scope.unknown(name, "an index", INDEX_KINDS, span)
+        return (name,)
+
+    def _random(self, code: tree.Code) -> ir.Random:
+        action, law, arity, span = code.terms[-1]
+        if (action, arity) not in (("call", 0), ("call", 1), ("name", 0)) or law not in LAWS:
+            hint = suggestion(law, LAWS) if action in ("call", "name") else ""
+            raise Fault(f"a random node is '~ normal(s)' or '~ rademacher(s)'{hint}", code.span)
+        deviation = self._factor(tree.Code(code.terms[:-1], span)) if arity else 1
+        return ir.Random(law, deviation, self.seed)
+
+    def _constant_or_tie(self, code: tree.Code) -> Content:
+        terms = code.terms
+        if terms == (("name", "identity", 0, code.span),) and not self._is_let("identity"):
+            return ir.Identity()
+        conjugate = terms[-1][:3] == ("call", "conj", 1)
+        if tie := self._tie(terms[:-1] if conjugate else terms, conjugate):
+            return tie
+        value = self.scope.value(code)
+        if isinstance(value, list):
+            return self.scope.table(value, code.span)
+        return ir.Fill(self.scope.constant(value, code.span))
+
+    def _is_let(self, name: str) -> bool:
+        return name in self.scope.declared and self.scope.declared[name].kind == "let"
+
+    def _tie(self, terms: tuple[tree.Term, ...], conjugate: bool) -> ir.Tie | None:
+        """The tie that the terms give, or None if they are not the name of a node."""
+        action, name, arity, span = terms[-1]
+        if action != "name":
+            return None
+        if arity:
+            listing = tree.Code((*terms[:-1], tree.Term("list", None, arity, span)), span)
+            subscripts: Any = self.scope.value(listing, concrete=True)
+            name = member_name(name, [self.scope.whole(at, span) for at in subscripts])
+        if name in self.nodes:
+            content = self.nodes[name].content
+            if isinstance(content, ir.Tie):
+                return ir.Tie(content.target, content.conjugate != conjugate)
+            return ir.Tie(name, conjugate)
+        if name == "pi" or {name, split_name(name)[0]} & self.scope.values.keys():
+            return None
+        kinds = ("node", "let", "dim", "rank")
+        raise self.scope.unknown(name, "a node or a constant", kinds, span)
+
+    def _factor(self, code: tree.Code) -> ir.Expression:
+        """A scale or standard deviation, which stays symbolic but must have a value."""
+        factor = self.scope.scalar(code)
+        with suppress(KeyError):
+            self.scope.constant(self._evaluate(factor, code.span) or 0, code.span)
+        return factor
+
+    def _set(self, setting: tree.Setting) -> None:
+        if setting.keyword == "seed":
+            self.seed = self.scope.integer(setting.value)
+        else:
+            self.scale.append(self._factor(setting.value))
+
+    def _set_output(self, statement: tree.Output) -> None:
+        if self.output_span is not None:
+            first = ("it is first given here", self.output_span)
+            raise Fault("a spec has at most one 'output'", statement.span, first)
+        self.output_span = statement.span
+        before = len(self.problems)
+        axes = self._axes(statement.axes)
+        if len(self.problems) == before and not self.scope.broken:
+            self.output = axes
+
+
+class TooManyProblems(Exception):
+    """There is no use in going on."""

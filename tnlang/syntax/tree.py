@@ -1,0 +1,128 @@
+"""The statements of a spec as written, before its loops are expanded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from tnlang.errors import Span
+
+Action = Literal["value", "name", "operator", "call", "compare", "list", "subscript", "skip"]
+
+
+class Term(NamedTuple):
+    """One step of an expression: it takes `arity` values from a stack, and leaves one.
+
+    A "skip" is the short cut of `and` and `or`: when the truth of the last value is `argument`,
+    the next `arity` terms are passed over.
+    """
+
+    action: Action
+    argument: Any
+    arity: int
+    span: Span
+
+
+class Code(NamedTuple):
+    """An expression, in postfix order so that no walk over it recurses."""
+
+    terms: tuple[Term, ...]
+    span: Span
+
+
+class Range(NamedTuple):
+    """`first..last`, or a single subscript when `last` is None."""
+
+    first: Code
+    last: Code | None = None
+
+
+class Pattern(NamedTuple):
+    """A name or members of a family. Literal subscripts, as in `r[2]`, are part of `name`."""
+
+    name: str
+    subscripts: tuple[Range, ...]
+    span: Span
+
+
+class Group(NamedTuple):
+    """Axes in parentheses."""
+
+    axes: tuple[Axis, ...]
+    span: Span
+
+
+class Axis(NamedTuple):
+    target: Pattern | Group
+    condition: Code | None = None
+
+
+class Binding(NamedTuple):
+    pattern: Pattern
+    value: Code | None
+    span: Span
+
+
+class Definition(NamedTuple):
+    keyword: Literal["let", "dim", "rank"]
+    bindings: tuple[Binding, ...]
+    span: Span
+
+
+class Indices(NamedTuple):
+    keyword: Literal["leg", "edge", "hyperedge"]
+    patterns: tuple[Pattern, ...]
+    size: Code
+    span: Span
+
+
+class NodeStatement(NamedTuple):
+    pattern: Pattern
+    group: Group
+    content: Code | None
+    is_random: bool
+    span: Span
+
+
+class Setting(NamedTuple):
+    keyword: Literal["seed", "scale"]
+    value: Code
+    span: Span
+
+
+class Output(NamedTuple):
+    axes: tuple[Axis, ...]
+    span: Span
+
+
+class Loop(NamedTuple):
+    variable: Pattern
+    bounds: Range
+    body: tuple[Statement, ...]
+    span: Span
+
+
+class Choice(NamedTuple):
+    condition: Code
+    body: tuple[Statement, ...]
+    span: Span
+
+
+Statement = Definition | Indices | NodeStatement | Setting | Output | Loop | Choice
+
+
+def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement in the order written, those inside braces too."""
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Loop | Choice):
+            yield from walk(statement.body)
+
+
+def declared_by(statement: Statement) -> Sequence[Pattern]:
+    """What a statement itself declares, a loop's variable aside."""
+    if isinstance(statement, Definition):
+        return [binding.pattern for binding in statement.bindings]
+    if isinstance(statement, Indices):
+        return statement.patterns
+    return [statement.pattern] if isinstance(statement, NodeStatement) else []
