@@ -1,0 +1,107 @@
+"""Transforms that join networks or cut a node out of one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tnlang.errors import SpecError, suggestion
+from tnlang.ir import Input, Network, Node, Tie
+from tnlang.syntax import NetworkLike, as_network
+from tnlang.transforms.draft import Draft
+from tnlang.transforms.joining import meet, shape_text
+from tnlang.transforms.renaming import conjugate, conjugate_content, side_by_side, tied_copies
+
+
+def inner(a: NetworkLike, b: NetworkLike) -> Network:
+    """The scalar sum of conj(a) times b, with inputs `a_<name>` and `b_<name>`.
+
+    >>> from tnlang.formats import cp, tt
+    >>> list(inner(tt((4, 4), rank=2), cp((4, 4), rank=3)).inputs.values())
+    [(4, 2), (2, 4), (4, 3), (4, 3)]
+    """
+    a, b = as_network(a), as_network(b)
+    left, right = side_by_side(("a_", conjugate(a)), ("b_", b))
+    draft = Draft(left, right)
+    if not meet(draft, left.output, right.output, right.size_values):
+        raise SpecError(
+            f"an inner product needs networks of one shape, not {shape_text(a, a.output)} "
+            f"and {shape_text(b, b.output)}"
+        )
+    return draft.finish(())
+
+
+def environment(net: NetworkLike, node: str) -> Network:
+    """The network without one occurrence of a node: the result's axes, then the node's.
+
+    Contracted with that node's array, it gives the network's value.
+
+    >>> from tnlang.formats import tt
+    >>> environment(tt((4, 5, 6), rank=2), "G[2]").shape
+    (4, 5, 6, 2, 5, 2)
+    """
+    net = as_network(net)
+    removed = _find_node(net, node)
+    draft = Draft(net)
+    draft.nodes = [other for other in net.nodes if other is not removed]
+    for at, heir in enumerate(draft.nodes):
+        if isinstance(heir.content, Tie) and heir.content.target == node:
+            _inherit(draft.nodes, at, removed, heir.content.conjugate)
+            break
+    return draft.finish(net.output + removed.axes)
+
+
+def _inherit(nodes: list[Node], at: int, removed: Node, conjugated: bool) -> None:
+    """Let the first tie to a removed node take over its name and its array."""
+    content = removed.content
+    if isinstance(content, Input):
+        content = Input(conjugated)
+    elif conjugated:
+        content = conjugate_content(content)
+        for later, tied in enumerate(nodes):
+            if isinstance(tied.content, Tie) and tied.content.target == removed.name:
+                nodes[later] = replace(tied, content=conjugate_content(tied.content))
+    nodes[at] = Node(removed.name, nodes[at].axes, content)
+
+
+def substitute(net: NetworkLike, node: str, other: NetworkLike) -> Network:
+    """Put `other` in a node's place, and in that of its ties. Its inputs become `<node>_<name>`.
+
+    >>> from tnlang.formats import cp, tt
+    >>> substitute(tt((4, 6), rank=2), "G[2]", cp((2, 6), rank=1)).num_parameters
+    16
+    """
+    net, other = as_network(net), as_network(other)
+    target = _find_node(net, node)
+    places = [target]
+    places += [n for n in net.nodes if isinstance(n.content, Tie) and n.content.target == node]
+    # A conjugated input or tie asks for the conjugate of the array that `other` stands for.
+    conjugated = [isinstance(p.content, Input | Tie) and p.content.conjugate for p in places]
+    if isinstance(target.content, Tie):
+        conjugated = [False]
+    gone = {place.name for place in places}
+    rest = Network(
+        net.sizes,
+        net.indices,
+        tuple([kept for kept in net.nodes if kept.name not in gone]),
+        net.output + tuple([axis for place in places for axis in place.axes]),
+        net.scale,
+    )
+    host, guest = side_by_side(("", rest), (f"{node}_", tied_copies(other, conjugated)))
+    draft = Draft(host, guest)
+    at = net.nodes.index(target)
+    draft.nodes = [*host.nodes[:at], *guest.nodes, *host.nodes[at:]]
+    order = len(net.output)
+    if not meet(draft, host.output[order:], guest.output, guest.size_values):
+        raise SpecError(
+            f"node '{node}' has shape {shape_text(net, target.axes)}, so a network of shape "
+            f"{shape_text(other, other.output)} cannot take its place"
+        )
+    return draft.finish(host.output[:order])
+
+
+def _find_node(net: Network, name: str) -> Node:
+    if name not in net.node_by_name:
+        raise SpecError(
+            f"the network has no node '{name}'{suggestion(str(name), net.node_by_name)}"
+        )
+    return net.node_by_name[name]
