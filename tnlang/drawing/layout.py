@@ -82,6 +82,9 @@ def _candidates(
     hubs = _hubs(distances == 1, is_dot)
     if hubs.any():
         yield Layout(_rows_below(hubs, adjacency, distances, pairs), has_rows=True)
+        # Anywhere else, so many lines would leave no room for the dot's label.
+        if is_dot[hubs].any() and adjacency[hubs].sum(axis=1).max() > 4:
+            return
     circle = 1j * np.exp(-2j * np.pi * np.arange(count) / count) / (2 * np.sin(np.pi / count))
     if len(pairs) == count * (count - 1) // 2 > 1:
         yield Layout(circle)

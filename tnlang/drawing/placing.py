@@ -37,7 +37,7 @@ _MOST_STRETCHES = 12
 _WIRES_PER_EFFORT = 3_000
 _CURVE = np.linspace(0, 1, 21)
 _PLACES_ALONG_LINK = (0.5, 0.4, 0.6, 0.3, 0.7, 0.45, 0.55, 0.35, 0.65, 0.25, 0.75, 0.2, 0.8)
-_ROW_DIRECTIONS = (-1j, 1j, *(cmath.rect(1, math.radians(a)) for a in (-125, 55, -55, 125)))
+_ROW_DIRECTIONS = (-1j, 1j, *(cmath.rect(1, math.radians(a)) for a in (-135, 45, -45, 135)))
 
 
 class Scene(NamedTuple):
@@ -51,7 +51,7 @@ class Scene(NamedTuple):
 
 def place(diagram: Diagram, measure: Measure) -> Scene:
     effort = _WIRES_PER_EFFORT // (len(diagram.links) + len(diagram.stubs) + 1)
-    attempts = min(max(effort, 1), _MOST_STRETCHES)
+    attempts = min(max(effort, 2), _MOST_STRETCHES)
     return _side_by_side(
         [_place_part(part, measure, attempts) for part in connected_parts(diagram)]
     )
@@ -61,8 +61,9 @@ def _place_part(diagram: Diagram, measure: Measure, attempts: int) -> Scene:
     layout = lay_out(diagram)
     halves = [_half_size(vertex, measure) for vertex in diagram.vertices]
     unit = _least_unit(diagram, layout.points, halves, measure)
+    growth = max(_STRETCH, 2 ** (1 / attempts))  # few attempts take longer strides
     drafts = (
-        _Draft(diagram, layout, halves, measure, unit, _STRETCH**attempt)
+        _Draft(diagram, layout, halves, measure, unit, growth**attempt)
         for attempt in range(attempts)
     )
     return _first_clear(drafts, lambda draft: draft.clashes)[0].scene()
@@ -138,6 +139,9 @@ class _Draft:
         labels = list(zip(self.texts, boxes[count:], strict=True))
         return Scene(vertices, self.sheet.lines, labels, self.sheet.bounds())
 
+    def _is_dot(self, vertex: int) -> bool:
+        return self.diagram.vertices[vertex].kind == "dot"
+
     def _choose(self, options: Iterable[T], clashes: Callable[[T], int]) -> T:
         option, count = _first_clear(options, clashes)
         self.clashes += count
@@ -178,14 +182,14 @@ class _Draft:
         by_vertex = defaultdict(list)
         for stub in self.diagram.stubs:
             by_vertex[stub.vertex].append(stub)
-        nodes = [v for v in by_vertex if self.diagram.vertices[v].kind != "dot"]
+        nodes = [v for v in by_vertex if not self._is_dot(v)]
         shared = sorted(
             _ROW_DIRECTIONS if has_rows else (),
             key=lambda way: sum(not _is_free(way, self.taken[vertex]) for vertex in nodes),
         )
         for vertex, stubs in by_vertex.items():
             directions = [way for way in shared if _is_free(way, self.taken[vertex])]
-            if len(directions) < len(stubs) or vertex not in nodes:
+            if len(directions) < len(stubs) or self._is_dot(vertex):
                 directions = _fill_gaps(self.taken[vertex], len(stubs))
             # More room between the vertices does not help a crowd on one of them.
             lengthening = max(1, len(stubs) / 4 * stretch) if len(stubs) > 2 else 1
@@ -212,7 +216,7 @@ class _Draft:
         length = {"leg": _LEG_LENGTH, "loop": _LOOP_LENGTH, "label": 1.0}[stub.kind] * lengthening
         turned = [direction * cmath.rect(1, math.radians(a)) for a in (20, -20, 45, -45)]
         for way in [direction, *(w for w in turned if _is_free(w, self.taken[stub.vertex]))]:
-            for extra in (0, 6, 14, 24) if stub.kind == "label" else (0,):
+            for extra in (0, 6, 14, 24) if self._is_dot(stub.vertex) else (0,):
                 tip = vertex.centre + way * (vertex.reach(way) + length + extra)
                 label = Box(tip + way * Box(0, half + (3 + 3j)).reach(way), half)
                 if stub.kind == "loop":
