@@ -33,6 +33,8 @@ def oracle(net, arrays=None):
     operands = []
     for node in net.nodes:
         unfused = array_of(net, node, arrays).reshape([net.extents[i] for i in node.indices])
+        if node.content == Input(conjugate=True):
+            unfused = unfused.conj()
         operands += [unfused, [labels[i] for i in node.indices]]
     output = [labels[i] for axis in net.output for i in axis]
     # The plain loop nest is the reference; NumPy's own ordering only keeps larger tests quick.

@@ -43,6 +43,8 @@ class Index:
 class Input:
     """The caller gives the array, or a fit learns it."""
 
+    conjugate: bool = False  # of this occurrence only; a tie still means the caller's array
+
 
 @dataclass(frozen=True, slots=True)
 class Fill:
