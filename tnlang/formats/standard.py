@@ -88,7 +88,7 @@ def _format(name: str, sizes: list[int], **values: Any) -> Network:
 
 
 def _whole(value: Any, what: str) -> int:
-    if not hasattr(value, "__index__") or getattr(value, "ndim", 0) or value < 1:
+    if not hasattr(value, "__index__") or getattr(value, "shape", None) or value < 1:
         raise DataError(f"{what} must be a whole number of at least 1, not {value!r}")
     return operator.index(value)
 

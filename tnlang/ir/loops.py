@@ -11,7 +11,7 @@ _LONGEST_BODY = 4
 _LONGEST_LINE = 100
 
 # A name's last brackets, and within them a subscript or bound that is a plain number.
-_SUBSCRIPTS = re.compile(r"(?<=\w)\[[^\[\]]*\](?!_)")
+_SUBSCRIPTS = re.compile(r"(?<=[^\s\[(,])\[[^\[\]#]*\](?!_)")
 _NUMBER = re.compile(r"(?:(?<=[\[,.])|(?<=, ))-?\d+(?=[\],.])")
 
 
@@ -83,14 +83,27 @@ def _loop(two_turns: list[_Line], turns: int, variable: str) -> str:
     body = []
     for line, move in zip(two_turns, moves, strict=False):
         subscripts = [_linear(step, variable, number - step * first) for number, step in move]
-        template = _SUBSCRIPTS.sub(lambda found: re.sub(", ?", ", ", found[0]), line.template)
-        pieces = zip(template.split("\0"), [*subscripts, ""], strict=True)
-        body.append("".join(piece + subscript for piece, subscript in pieces))
+        pieces = zip(line.template.split("\0"), [*subscripts, ""], strict=True)
+        body.append(respace("".join(piece + subscript for piece, subscript in pieces)))
     head = f"for {variable} in {first}..{first + turns - 1}"
     one_line = f"{head} {{ {body[0]} }}"
     if half == 1 and len(one_line) <= _LONGEST_LINE and "\n" not in one_line:
         return one_line
     return "\n".join([f"{head} {{", *body]).replace("\n", "\n  ") + "\n}"
+
+
+def respace(statement: str) -> str:
+    """Put a space after each comma in subscripts, unless they are all plain numbers.
+
+    >>> respace("h[1, 2], h[n,2]")
+    'h[1,2], h[n, 2]'
+    """
+
+    def spaced(found: re.Match[str]) -> str:
+        is_name = re.fullmatch(r"\[-?\d+(, ?-?\d+)*\]", found[0])
+        return re.sub(r", ?(?=\S)", "," if is_name else ", ", found[0])
+
+    return _SUBSCRIPTS.sub(spaced, statement)
 
 
 def _linear(slope: int, variable: str, offset: int) -> str:

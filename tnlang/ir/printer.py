@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, groupby, islice
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from tnlang.ir.expressions import Expression, Formula, Operation
 from tnlang.ir.graph import Axes, Fill, Identity, Index, Network, Node, Random, Size, Table, Tie
 from tnlang.ir.loops import fold_loops
-from tnlang.ir.names import as_ranges
+from tnlang.ir.names import as_ranges, split_name
 
 WIDTH = 100
 
@@ -25,16 +26,31 @@ def to_text(net: Network) -> str:
     """The network as a spec, with ranges and loops where its names follow a pattern."""
     taken = {*net.size_values, *net.index_by_name, *net.node_by_name}
     variables = loop_variables(taken)
+    shared = _shared_tables(net, taken)
+    lets = [f"let {name} = {_table_text(table)}" for table, name in shared.items()]
+    contents = {
+        node.name: f" = {shared[node.content]}"
+        for node in net.nodes
+        if isinstance(node.content, Table) and node.content in shared
+    }
     ending = [f"scale {expression_text(factor)}" for factor in net.scale]
     if net.output != tuple((index.name,) for index in net.indices if index.kind == "leg"):
         ending.append(f"output {axes_text(net.output)}")
     sections = [
-        size_lines(net.sizes),
+        lets + size_lines(net.sizes),
         index_lines(net.indices, variables),
-        node_lines(net.nodes, variables) + ending,
+        node_lines(net.nodes, variables, contents) + ending,
     ]
     gap = "\n\n" if sum(map(len, sections)) > 6 else "\n"
     return gap.join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _shared_tables(net: Network, taken: set[str]) -> dict[Table, str]:
+    """A name for each table that several nodes hold."""
+    uses = Counter(node.content for node in net.nodes if isinstance(node.content, Table))
+    families = {split_name(name)[0] for name in taken}
+    names = (name for n in count(1) if (name := f"table{n}") not in families)
+    return {table: next(names) for table, times in uses.items() if times > 1}
 
 
 def loop_variables(taken: Iterable[str]) -> list[str]:
@@ -48,15 +64,11 @@ def size_lines(sizes: Sequence[Size]) -> list[str]:
     """Declarations of sizes. They use no loops, so that each can be overridden."""
     lines = []
     for kind, of_kind in groupby(sizes, lambda size: size.kind):
-        bindings = [binding for run in _independent_runs(of_kind) for binding in _bindings(run)]
+        # One list cannot give a size and also a formula that names it.
+        runs = groupby(of_kind, lambda size: 0 if isinstance(size.value, Integral) else size.value)
+        bindings = [binding for _, run in runs for binding in _bindings(list(run))]
         lines += [f"{kind} {row}" for row in _rows(bindings)]
     return lines
-
-
-def _independent_runs(sizes: Iterable[Size]) -> Iterator[list[Size]]:
-    """Runs that one list can give: all open, or all numbers. A formula may name its neighbour."""
-    for kind, run in groupby(sizes, lambda size: type(size.value)):
-        yield from ([size] for size in run) if kind in (str, Formula) else [list(run)]
 
 
 def _bindings(sizes: list[Size]) -> Iterator[str]:
@@ -90,14 +102,20 @@ def _rows(items: Iterable[str]) -> Iterator[str]:
     yield row
 
 
-def node_lines(nodes: Sequence[Node], variables: Sequence[str], seed: int = 0) -> list[str]:
-    """Declarations of nodes, at a place where `seed` is in force."""
+def node_lines(
+    nodes: Sequence[Node], variables: Sequence[str], contents: Mapping[str, str], seed: int = 0
+) -> list[str]:
+    """Declarations of nodes, at a place where `seed` is in force.
+
+    `contents` holds, for some nodes, the text that is to follow their axes.
+    """
     lines = []
     for node in nodes:
         if isinstance(node.content, Random) and node.content.seed != seed:
             seed = node.content.seed
             lines.append(f"seed {seed}")
-        lines.append(f"node {node.name}({axes_text(node.axes)}){_content_text(node)}")
+        content = contents.get(node.name) or _content_text(node)
+        lines.append(f"node {node.name}({axes_text(node.axes)}){content}")
     return fold_loops(lines, variables)
 
 
@@ -119,8 +137,8 @@ def _content_text(node: Node) -> str:
     match node.content:
         case Fill(value):
             return f" = {expression_text(value)}"
-        case Table(values, shape):
-            return f" = {_table_text(values, shape)}"
+        case Table() as table:
+            return f" = {_table_text(table)}"
         case Identity():
             return " = identity"
         case Tie(target, True):
@@ -132,9 +150,10 @@ def _content_text(node: Node) -> str:
     return ""
 
 
-def _table_text(values: Sequence[Any], shape: tuple[int, ...]) -> str:
+def _table_text(table: Table) -> str:
     """Nested lists, with a row on each line when they are too long for one."""
-    texts = [repr(value) if type(value) is float else expression_text(value) for value in values]
+    values, shape = table.values, table.shape
+    texts = [repr(value) if type(value) in (float, int) else expression_text(value) for value in values]
     for length in reversed(shape[1:]):
         texts = [f"[{', '.join(texts[at : at + length])}]" for at in range(0, len(texts), length)]
     if len(shape) == 1 or sum(map(len, texts)) < WIDTH:

@@ -27,7 +27,7 @@ def span_of(first: Any, last: Any = None) -> Span:
     end = last.end_pos if isinstance(last, Token) else last.span.end
     if isinstance(first, Token):
         return Span(first.line, first.column, first.start_pos, end)  # type: ignore[arg-type]
-    return Span(*first.span[:3], end)
+    return Span(first.span.line, first.span.column, first.span.start, end)
 
 
 def _name(token: Token) -> str:
@@ -161,7 +161,7 @@ class Builder:
         return Code(parts[1].terms, span_of(parts[0], parts[-1]))
 
     def listing(self, parts: list[Any]) -> Code:
-        return _combine("list", None, parts[1:-1], span_of(parts[0], parts[-1]))
+        return _combine("list", tuple(parts[1:-1]), parts[1:-1], span_of(parts[0], parts[-1]))
 
     def subscripted(self, parts: list[Any]) -> Code:
         operand, _, *subscripts, close = parts

@@ -1,64 +1,86 @@
-"""From statements to a valid network, or to all the independent errors that can be found."""
+"""From text to a valid network, or to all the independent errors that can be found."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
-from tnlang.errors import Problem, Span, SpecError
+from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir import Network, Node
 from tnlang.ir.names import split_name
 from tnlang.ir.verifier import find_problems
 from tnlang.syntax.expansion import Expansion, TooManyProblems
 from tnlang.syntax.limits import Refusal, SpecLimitError
+from tnlang.syntax.parser import read_statements
 from tnlang.syntax.tree import Statement
 
 _START = Span(1, 1, 0, 0)
 
 
-def expand(
-    statements: Sequence[Statement], text: str, path: str | None, expansion: Expansion
-) -> None:
-    """Run the statements, which were read from `text`, and leave their mistakes for later."""
+class Spec(NamedTuple):
+    """A text with no byte order mark, its statements, and what they declare."""
+
+    text: str
+    statements: tuple[Statement, ...]
+    expansion: Expansion
+
+
+def read_spec(text: str, path: str | None = None) -> Spec:
+    """Parse and expand a text. Mistakes of meaning are kept for `checked_network` to raise."""
+    statements = read_statements(text, path)
+    expansion = Expansion()
     try:
         expansion.run(statements)
     except Refusal as refusal:
         raise SpecLimitError([refusal.problem], text, path) from None
     except TooManyProblems:
         raise SpecError(list(expansion.problems.values()), text, path) from None
+    return Spec(text, statements, expansion)
 
 
-def problems_of(expansion: Expansion, net: Network) -> list[Problem]:
+def checked_network(spec: Spec, path: str | None = None) -> Network:
+    net = spec.expansion.network()
+    if problems := _problems(spec.expansion, net):
+        raise SpecError(problems, spec.text, path)
+    return net
+
+
+def _problems(expansion: Expansion, net: Network) -> list[Problem]:
     """The mistakes met while expanding, then those that the verifier finds in the graph."""
     met = list(expansion.problems.values())
-    found = [] if met else find_problems(net, expansion.output_span)
-    if not met and not found:
-        return []
     if met:
-        # Sizes are checked before anything else, so with no indices to join only they can fail.
-        sized = replace(net, nodes=(Node("", tuple((name,) for name in net.index_by_name)),))
-        legs = tuple(replace(index, kind="hyperedge") for index in net.indices)
-        found = find_problems(replace(sized, indices=legs, output=()))
-    found += find_problems(_wiring(net, expansion.lost), expansion.output_span)
-    # The members of a family share a place, and often a mistake: one of them tells it.
-    distinct = {(p.span, re.sub(r"\d+", "", p.message)): p for p in reversed(found)}
-    placed = [problem._replace(span=problem.span or _START) for problem in distinct.values()]
-    return met + sorted(reversed(placed), key=lambda problem: problem.span or _START)
+        net = _with_loose_ends_tied(net, expansion)
+    found = find_problems(net, expansion.output_span)
+    if found:
+        # The verifier stops at a bad size, but how the nodes are joined does not depend on it.
+        found += find_problems(_without_sizes(net), expansion.output_span)
+    distinct: dict[tuple[Span, str], Problem] = {}
+    for problem in found:
+        span = problem.span or _START
+        # The members of a family share a place, and often a mistake: the first of them tells it.
+        distinct.setdefault((span, re.sub(r"\d+", "", problem.message)), problem._replace(span=span))
+    return met + [distinct[key] for key in sorted(distinct, key=lambda key: key[0])]
 
 
-def _wiring(net: Network, lost: set[str]) -> Network:
-    """Only how the network is joined, with loose ends tied up where a faulty axis is to blame."""
-    loose = {
-        name
-        for name, ends in net.ends.items()
-        if len(ends) < 2 and not lost.isdisjoint(("", name, split_name(name)[0]))
-    }
+def _with_loose_ends_tied(net: Network, expansion: Expansion) -> Network:
+    """The network with one more node, for the indices that a faulty axis may have meant."""
+
+    @cache
+    def is_meant(family: str) -> bool:
+        return expansion.is_partial or bool(suggestion(family, expansion.misspelt))
+
+    loose = {name for name, at in net.ends.items() if len(at) < 2 and is_meant(split_name(name)[0])}
     indices = [
-        replace(i, size=1, kind="hyperedge" if i.name in loose and i.kind == "edge" else i.kind)
-        for i in net.indices
+        replace(index, kind="hyperedge") if index.name in loose and index.kind == "edge" else index
+        for index in net.indices
     ]
-    nodes = [Node(node.name, node.axes, span=node.span) for node in net.nodes]
-    if lost:
-        nodes.append(Node("", tuple((name,) for name in loose)))
-    return Network((), tuple(indices), tuple(nodes), net.output)
+    holder = Node("", tuple((name,) for name in loose))
+    return replace(net, indices=tuple(indices), nodes=(*net.nodes, holder))
+
+
+def _without_sizes(net: Network) -> Network:
+    indices = tuple(replace(index, size=1) for index in net.indices)
+    nodes = tuple(Node(node.name, node.axes, span=node.span) for node in net.nodes)
+    return Network((), indices, nodes, net.output)

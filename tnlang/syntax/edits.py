@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tnlang.syntax.tree import Binding
 
 BOM = "\ufeff"
+COMMENT = re.compile(r"#[^\r\n]*")
 
 
 class Edit(NamedTuple):
@@ -28,6 +30,12 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 def split_mark(source: str) -> tuple[str, str]:
     """The byte order mark, if there is one, and the text that spans count from."""
     return (BOM, source[1:]) if source.startswith(BOM) else ("", source)
+
+
+def line_end_of(text: str) -> str:
+    """The first line end in the text, which new lines should use too."""
+    found = re.search(r"\r\n?|\n", text)
+    return found[0] if found else "\n"
 
 
 def set_value(binding: Binding, value: str) -> Edit:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -37,16 +37,26 @@ class Expansion:
         self.output_span: Span | None = None
         self.turns: dict[str, int] = {}  # the loop variables in force
         self.problems: dict[Span | None, Problem] = {}
-        self.lost: set[str] = set()  # indices that a faulty axis may have meant; "" for any
+        self.turns_of: dict[str, dict[str, int]] = {}  # for each size, where it was declared
+        self.misspelt: set[str] = set()  # families named by axes that were left out
+        self.is_partial = False  # whether axes were lost that could have named any index
+        self._spoiled: set[str] = set()  # indices and nodes whose shape is not the one meant
 
-    def network(self, source: str | None = None) -> ir.Network:
+    def network(self) -> ir.Network:
         pinned = self.scope.pinned
         sizes = [replace(s, pinned=True) if s.name in pinned else s for s in self.sizes]
         indices = tuple(self.indices.values())
         legs = tuple((index.name,) for index in indices if index.kind == "leg")
         output = legs if self.output is None else self.output
         nodes = tuple(self.nodes.values())
-        return ir.Network(tuple(sizes), indices, nodes, output, tuple(self.scale), source)
+        return ir.Network(tuple(sizes), indices, nodes, output, tuple(self.scale))
+
+    def names_by_span(self) -> dict[Span, list[str]]:
+        """What each pattern has declared, over all the turns of its loops."""
+        names = defaultdict(list)
+        for name, declared in self.scope.declared.items():
+            names[declared.span].append(name)
+        return names
 
     def run(self, statements: Sequence[tree.Statement]) -> None:
         for statement in statements:
@@ -54,7 +64,7 @@ class Expansion:
                 self.execute(statement)
             except Fault as fault:
                 self._report(fault)
-                self.lost.add("")
+                self.is_partial = True
                 for inner in tree.walk([statement]):
                     self._give_up(tree.declared_by(inner))
 
@@ -179,6 +189,7 @@ class Expansion:
 
     def _add_size(self, size: ir.Size) -> None:
         self.sizes.append(size)
+        self.turns_of[size.name] = dict(self.turns)
         if size.value is None:
             self.scope.sizes[size.name] = None
             return
@@ -202,6 +213,7 @@ class Expansion:
             size = self.scope.scalar(code)
         except Fault as fault:
             self._report(fault)
+            self._spoiled.update(name for name, _ in declared)
             size = 1
         if isinstance(size, ir.Formula):
             self.scope.operations.spend(len(size.terms) * len(declared), code.span)
@@ -212,35 +224,44 @@ class Expansion:
         pattern, group, code, is_random, _ = statement
         if any(subscript.last is not None for subscript in pattern.subscripts):
             raise Fault("a node's name takes no range; declare a family in a loop", pattern.span)
-        axes = self._axes(group.axes)
+        axes, is_whole = self._axes(group.axes)
         content: Content = ir.Input()
         if code is not None:
             try:
                 content = self._random(code) if is_random else self._constant_or_tie(code)
             except Fault as fault:
                 self._report(fault)
-        names = self._new_names(pattern, "node")
-        for name in names:
-            self.nodes[name] = ir.Node(name, axes, content, pattern.span)
-        if not names:
-            self.lost.update(index for axis in axes for index in axis)
+        (name,) = self.scope.members(pattern)
+        self.scope.steps.spend(1, pattern.span)
+        self.scope.declare(name, "node", pattern.span)
+        if not is_whole or (self._spoiled and any(map(self._spoiled.intersection, axes))):
+            self._spoiled.add(name)
+            content = ir.Input()
+        self.nodes[name] = ir.Node(name, axes, content, pattern.span)
 
-    def _axes(self, written: Sequence[tree.Axis]) -> ir.Axes:
+    def _axes(self, written: Sequence[tree.Axis]) -> tuple[ir.Axes, bool]:
+        """The axes that are present, and whether none was left out for a mistake."""
         axes: list[tuple[str, ...]] = []
+        is_whole = True
         for target, condition in written:
             try:
                 if condition is not None and not self.scope.holds(condition):
                     continue
                 if isinstance(target, tree.Pattern):
                     axes += [self._axis(name, target.span) for name in self.scope.members(target)]
-                elif fused := [name for axis in self._axes(target.axes) for name in axis]:
-                    axes.append(tuple(fused))
+                    continue
+                inner, is_inner_whole = self._axes(target.axes)
+                is_whole &= is_inner_whole
+                if inner:
+                    axes.append(tuple(name for axis in inner for name in axis))
             except Fault as fault:
                 self._report(fault)
-                hint = re.search(r"did you mean '(.*)'", fault.problem.message)
-                self.lost.add(hint[1] if hint else "")
-        self.scope.operations.left -= len(written)
-        return tuple(axes)
+                is_whole = False
+                if isinstance(target, tree.Pattern):
+                    self.misspelt.add(split_name(target.name)[0])
+                else:
+                    self.is_partial = True
+        return tuple(axes), is_whole
 
     def _axis(self, name: str, span: Span) -> tuple[str]:
         if name not in self.indices:
@@ -279,6 +300,8 @@ class Expansion:
             listing = tree.Code((*terms[:-1], tree.Term("list", None, arity, span)), span)
             subscripts: Any = self.scope.value(listing, concrete=True)
             name = member_name(name, [self.scope.whole(at, span) for at in subscripts])
+        if name in self._spoiled:
+            raise Fault
         if name in self.nodes:
             content = self.nodes[name].content
             if isinstance(content, ir.Tie):
@@ -307,9 +330,8 @@ class Expansion:
             first = ("it is first given here", self.output_span)
             raise Fault("a spec has at most one 'output'", statement.span, first)
         self.output_span = statement.span
-        before = len(self.problems)
-        axes = self._axes(statement.axes)
-        if len(self.problems) == before and not self.scope.broken:
+        axes, is_whole = self._axes(statement.axes)
+        if is_whole:
             self.output = axes
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tnlang.errors import DataError, Problem, Span, SpecError
 from tnlang.files import PathLike
 from tnlang.ir import Network
+from tnlang.syntax.edits import split_mark
 from tnlang.syntax.limits import MAX_SOURCE_BYTES, SpecLimitError
 
 NetworkLike = Network | PathLike
@@ -69,18 +71,10 @@ def _check_length(size: int, path: str | None) -> None:
 
 def _network(source: str, overrides: Mapping[str, Any], path: str | None) -> Network:
     # Imported here, so that a program which builds its networks itself never loads Lark.
-    from tnlang.syntax.checking import expand, problems_of
-    from tnlang.syntax.edits import split_mark
-    from tnlang.syntax.expansion import Expansion
+    from tnlang.syntax.checking import checked_network, read_spec
     from tnlang.syntax.overrides import with_overrides
-    from tnlang.syntax.parser import read_statements
 
     mark, text = split_mark(source)
     if overrides:
         text = with_overrides(text, overrides, path)
-    expansion = Expansion()
-    expand(read_statements(text, path), text, path, expansion)
-    net = expansion.network(mark + text)
-    if problems := problems_of(expansion, net):
-        raise SpecError(problems, text, path)
-    return net
+    return replace(checked_network(read_spec(text, path), path), source=mark + text)

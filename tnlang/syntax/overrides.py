@@ -14,9 +14,8 @@ from tnlang.ir.expressions import MAX_INTEGER_BITS
 from tnlang.ir.names import split_name
 from tnlang.ir.printer import expression_text, value_text
 from tnlang.syntax import tree
-from tnlang.syntax.checking import expand
+from tnlang.syntax.checking import read_spec
 from tnlang.syntax.edits import Edit, edited, set_value
-from tnlang.syntax.expansion import Expansion
 from tnlang.syntax.limits import MAX_NESTING, SpecLimitError
 from tnlang.syntax.parser import read_statements
 from tnlang.syntax.scope import Fault
@@ -93,7 +92,7 @@ def _override_text(name: str, value: Any, path: str | None, depth: int = 0) -> s
     elif not (isinstance(value, Complex) and cmath.isfinite(value)):
         message = f"cannot set '{name}' to {value!r}: give a finite number or a list of them"
         raise SpecError(message, path=path)
-    return expression_text(value)  # type: ignore[arg-type]
+    return expression_text(value)
 
 
 def _expression(name: str, written: str, path: str | None) -> tree.Code:
@@ -112,15 +111,11 @@ def _expression(name: str, written: str, path: str | None) -> tree.Code:
 
 def _member_edits(text: str, overrides: Mapping[str, str], path: str | None) -> Iterator[Edit]:
     """Set single members, and families that are declared in several pieces."""
-    statements = read_statements(text, path)
-    expansion = Expansion()
-    expand(statements, text, path, expansion)
+    _, statements, expansion = read_spec(text, path)
     if expansion.problems:
         raise SpecError(list(expansion.problems.values()), text, path)
     scope = expansion.scope
-    members = defaultdict(list)
-    for name, declared in scope.declared.items():
-        members[declared.span].append(name)
+    members = expansion.names_by_span()
     bindings = _top_level_bindings(statements)
     new: dict[str, Any] = {}
     for name, written in overrides.items():

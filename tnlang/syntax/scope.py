@@ -80,6 +80,7 @@ class Scope:
     def members(self, pattern: Pattern) -> list[str]:
         """The names that a pattern stands for, last subscript fastest."""
         if not pattern.subscripts:
+            self.operations.spend(1, pattern.span)
             return [pattern.name]
         if pattern.name.endswith("]"):
             raise Fault("subscripts go in one pair of brackets, as in h[1, 2]", pattern.span)

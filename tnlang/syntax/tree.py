@@ -14,7 +14,7 @@ class Term(NamedTuple):
     """One step of an expression: it takes `arity` values from a stack, and leaves one.
 
     A "skip" is the short cut of `and` and `or`: when the truth of the last value is `argument`,
-    the next `arity` terms are passed over.
+    the next `arity` terms are passed over. The `argument` of a "list" is the code of its entries.
     """
 
     action: Action
