@@ -63,7 +63,10 @@ def test_printed_networks_are_formatted(net):
         ("let a=- 2 ** b+max (1,2)*[1,2] [ 1 ]", "let a = -2**b + max(1, 2) * [1, 2][1]\n"),
         ("node A[ 1, 2 ](r[n - 1,2],r[n%N+1])", "node A[1,2](r[n-1, 2], r[n % N + 1])\n"),
         ("if not a{let b=1;let c=2;}if 1{ }", "if not a { let b = 1; let c = 2 }\nif 1 {}\n"),
-        ("for n in a + 1 .. b\n{\n\nlet c=1;let d=2\n\n}", "for n in a+1..b {\n  let c = 1\n  let d = 2\n}\n"),
+        (
+            "for n in a + 1 .. b\n{\n\nlet c=1;let d=2\n\n}",
+            "for n in a+1..b {\n  let c = 1\n  let d = 2\n}\n",
+        ),
         ("let W=[[1,2],\n[3,4]]", "let W = [[1, 2],\n         [3, 4]]\n"),
         ("let W=[\n[1,2],\n    [3,4]\n  ]", "let W = [\n  [1, 2],\n  [3, 4]\n]\n"),
         ("let a=1,\nb=2", "let a = 1,\n    b = 2\n"),

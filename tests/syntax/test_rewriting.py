@@ -105,7 +105,11 @@ def test_the_same_network_changes_nothing(source):
         ("rank R[1..3] = [2, # a\n 1+2, 4,]", [5, 3, 5], "rank R[1..3] = [5, # a\n 1+2, 5,]"),
         ("rank R[1] = 2, R[2..3] = [3, 4]", [3, 3, 3], "rank R[1] = 3, R[2..3] = [3, 3]"),
         ("for n in 1..3 {rank R[n] = n}", [7, 7, 7], "for n in 1..3 {rank R[n] = 7}"),
-        ("for n in 0..2 {rank R[n+1] = 2}", [2, 6, 1], "for n in 0..2 {rank R[n+1] = [2, 6, 1][n+1]}"),
+        (
+            "for n in 0..2 {rank R[n+1] = 2}",
+            [2, 6, 1],
+            "for n in 0..2 {rank R[n+1] = [2, 6, 1][n+1]}",
+        ),
     ],
 )
 def test_new_ranks_change_only_their_values(before, values, after):
@@ -136,7 +140,9 @@ for n in 1..2 {
 node K(y[1], x[1]) = W
 """
     net = moves.factor_leg(moves.add_edge(tn.parse(source), "Y[1]", "Y[2]", 4), "y[1]", (2, 1))
-    assert rewrite(source, net) == """\
+    assert (
+        rewrite(source, net)
+        == """\
 let W = [[1, 0], [0, 2]]
 rank R = 3
 rank R2[1] = 4
@@ -153,6 +159,7 @@ node Y[2](y[2], r, r2[1])
 node K((y[1,1], y[1,2]), x[1]) = W
 output (y[1,1], y[1,2]), y[2], x[1], x[2]
 """
+    )
 
 
 def test_a_new_order_of_legs_is_written_down():

@@ -153,7 +153,9 @@ def _content_text(node: Node) -> str:
 def _table_text(table: Table) -> str:
     """Nested lists, with a row on each line when they are too long for one."""
     values, shape = table.values, table.shape
-    texts = [repr(value) if type(value) in (float, int) else expression_text(value) for value in values]
+    texts = [
+        repr(value) if type(value) in (float, int) else expression_text(value) for value in values
+    ]
     for length in reversed(shape[1:]):
         texts = [f"[{', '.join(texts[at : at + length])}]" for at in range(0, len(texts), length)]
     if len(shape) == 1 or sum(map(len, texts)) < WIDTH:

@@ -60,7 +60,9 @@ def _problems(expansion: Expansion, net: Network) -> list[Problem]:
     for problem in found:
         span = problem.span or _START
         # The members of a family share a place, and often a mistake: the first of them tells it.
-        distinct.setdefault((span, re.sub(r"\d+", "", problem.message)), problem._replace(span=span))
+        distinct.setdefault(
+            (span, re.sub(r"\d+", "", problem.message)), problem._replace(span=span)
+        )
     return met + [distinct[key] for key in sorted(distinct, key=lambda key: key[0])]
 
 

@@ -45,7 +45,9 @@ def format_source(source: str, path: str | None = None) -> str:
     tokens: list[Token] = []
     read_statements(text, path, tokens)
     spaced = _spaced(text, [token for token in tokens if token.type != "SEMICOLON"])
-    lines = [_Line(*_code_and_comment(line)) for line in spaced.strip().split("\n") if spaced.strip()]
+    lines = [
+        _Line(*_code_and_comment(line)) for line in spaced.strip().split("\n") if spaced.strip()
+    ]
     line_end = line_end_of(text)
     return mark + "".join(line + line_end for line in _with_comments(_indented(lines)))
 

@@ -25,7 +25,12 @@ _COMMENT_OR_FOREIGN = re.compile(r"#[^\n]*|([^\w\s!-~])")
 _LOOKALIKES = {
     **dict.fromkeys("−–—‐‑", "-"),
     **dict.fromkeys("×·⋅∗", "*"),
-    "÷": "/", "≤": "<=", "≥": ">=", "≠": "!=", "…": "..", "∼": "~",
+    "÷": "/",
+    "≤": "<=",
+    "≥": ">=",
+    "≠": "!=",
+    "…": "..",
+    "∼": "~",
 }
 # What the parser can accept, in the order that a message lists it.
 _EXPECTATIONS = {

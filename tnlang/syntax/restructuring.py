@@ -123,7 +123,9 @@ class _Restructuring:
         first = 2 * len(self.spec.statements)
         for kind in (self.net.nodes, self.net.indices, self.net.sizes):
             known = next((part.name for part in kind if part.name in self.places), None)
-            place = first = self.places[known] - (known not in self.loose) if known else first // 2 * 2
+            place = first = (
+                self.places[known] - (known not in self.loose) if known else first // 2 * 2
+            )
             for part in kind:
                 place = self.places.setdefault(part.name, place) + (part.name not in self.loose)
         for part in reversed(self.new.values()):
