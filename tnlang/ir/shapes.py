@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tnlang.errors import DataError
-from tnlang.ir.graph import Axes, Network
+from tnlang.ir.expressions import names_in
+from tnlang.ir.graph import Axes, Network, Random
 from tnlang.ir.verifier import verify
 
 
@@ -15,6 +16,16 @@ def with_sizes(net: Network, values: Mapping[str, int]) -> Network:
     """The network with other values for some of its dims and ranks."""
     sizes = [replace(s, value=values[s.name]) if s.name in values else s for s in net.sizes]
     return verify(replace(net, sizes=tuple(sizes), source=None))
+
+
+def unknown_dims(net: Network) -> list[str]:
+    """The open dims that the network's value depends on."""
+    if not (open_dims := net.open_dims):
+        return []
+    deviations = [node.content.deviation for node in net.nodes if isinstance(node.content, Random)]
+    expressions = [*(index.size for index in net.indices), *net.scale, *deviations]
+    used = {name for expression in expressions for name in names_in(expression)}
+    return [dim for dim in open_dims if dim in used]
 
 
 def bind_shapes(

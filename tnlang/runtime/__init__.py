@@ -1,1 +1,8 @@
-"""Running plans."""
+"""Running plans: on NumPy buffers, past the range of floats, in slices, and on other arrays."""
+
+from tnlang.runtime.einsum_cache import einsum
+from tnlang.runtime.inputs import random_arrays
+from tnlang.runtime.kernels import Kernel, Memo, kernel
+from tnlang.runtime.program import Program, compile
+
+__all__ = ["Kernel", "Memo", "Program", "compile", "einsum", "kernel", "random_arrays"]

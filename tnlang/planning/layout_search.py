@@ -1,0 +1,278 @@
+"""Layouts chosen over the whole tree, by a beam search on the time model.
+
+A product can read a factor in place if the summed labels stand side by side and the fastest label
+belongs to a matrix; all else becomes a loop. So the layout that one product leaves decides whether
+later ones must copy, and each tensor keeps its few most promising layouts until the root picks.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from tnlang.planning import costs
+from tnlang.planning.contraction import Layout
+from tnlang.planning.layouts import leaf_layout
+from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
+from tnlang.planning.tree import Tree
+
+
+class _Reading(NamedTuple):
+    """One way to present a factor to a product, with the time of all the work up to it."""
+
+    time: float
+    tensor: int
+    origin: _Choice
+    layout: Layout
+    side: Layout = ()  # its labels that are the matrix's rows or columns
+    loops: Layout = ()
+
+
+class _Choice(NamedTuple):
+    """One way to make a tensor."""
+
+    time: float
+    layout: Layout
+    factors: tuple[_Reading, ...] = ()
+    matrices: Matrices | None = None
+
+
+def search_layouts(tree: Tree, beam: int, reversible: bool) -> tuple[Step, ...]:
+    """Turn a tree into steps. `reversible` avoids loops whose gradient needs a large temporary."""
+    return _Search(tree, beam, reversible).steps()
+
+
+class _Search:
+    def __init__(self, tree: Tree, beam: int, reversible: bool) -> None:
+        self.tree, self.beam, self.reversible = tree, beam, reversible
+        self.contraction = contraction = tree.contraction
+        self.size = cache(contraction.size)
+        self.copy_time = cache(lambda a, b: min(costs.copy_times(contraction, a, b)))
+        self.root = len(tree.labels) - 1
+        # When each label is summed; the output's labels last, in their order.
+        self.end = {label: self.root + 1 + n for n, label in enumerate(contraction.output)}
+        self.summed_next: dict[int, set[int]] = {self.root: set()}
+        for product, pair, summed in tree.products():
+            self.end.update(dict.fromkeys(summed, product))
+            self.summed_next.update(dict.fromkeys(pair, summed))
+        self.choices = [
+            [_Choice(0.0, leaf_layout(tree, number, layout))]
+            for number, layout in enumerate(contraction.operands)
+        ]
+
+    def steps(self) -> tuple[Step, ...]:
+        for product, pair, summed in self.tree.products():
+            options = [*self._entrywise(product, pair, summed)]
+            if summed:
+                options += self._matrix_products(product, pair, summed)
+            self.choices.append(self._most_promising(product, options))
+
+        chosen = {self.root: self.choices[self.root][0]}
+        products = [product for product, _, _ in self.tree.products()]
+        for product in reversed(products):
+            chosen.update({factor.tensor: factor.origin for factor in chosen[product].factors})
+        steps = StepList(len(self.contraction.operands))
+        tensors = [Tensor(slot, layout) for slot, layout in enumerate(self.contraction.operands)]
+        for product in products:
+            _, layout, readings, matrices = chosen[product]
+            factors = [steps.arrange(tensors[r.tensor], r.layout) for r in readings]
+            tensors.append(steps.add(tuple(factors), layout, matrices))
+        return steps.finish(tensors[-1], self.contraction)
+
+    def _most_promising(self, product: int, options: list[_Choice]) -> list[_Choice]:
+        quickest: dict[Layout, _Choice] = {}
+        for option in options:
+            if option.layout not in quickest or option.time < quickest[option.layout].time:
+                quickest[option.layout] = option
+        summed, output, end = self.summed_next[product], self.contraction.output, self.end
+        size = self.tree.size(product)
+
+        def outlook(choice: _Choice) -> float:
+            layout = choice.layout
+            if product == self.root:
+                return choice.time + (layout != output and self.copy_time(layout, output))
+            breaks = sum([end[a] != end[b] for a, b in pairwise(layout)])
+            must_copy = summed and run_of(layout, summed) is None
+            return (
+                choice.time
+                + 0.01 * size * breaks
+                + ((must_copy and costs.COPY_CALL + 0.5 * size) or 0)
+            )
+
+        return sorted(quickest.values(), key=outlook)[: self.beam]
+
+    def _share(self, tensor: int) -> float:
+        return costs.STATIC_SHARE if self.tree.static[tensor] else 1.0
+
+    def _read(self, tensor: int, origin: _Choice, layout: Layout) -> _Reading:
+        time = origin.time
+        if layout != origin.layout:
+            time += self._share(tensor) * self.copy_time(origin.layout, layout)
+        return _Reading(time, tensor, origin, layout)
+
+    def _by_end(self, labels: Layout) -> Layout:
+        return tuple(sorted(labels, key=self.end.__getitem__))
+
+    def _entrywise(
+        self, product: int, pair: tuple[int, int], summed: set[int]
+    ) -> Iterator[_Choice]:
+        small, large = sorted(pair, key=self.tree.size)
+        labels = self.tree.labels
+        batch = (labels[small] & labels[large]) - summed
+        if summed and not batch:
+            return
+        origin = self.choices[small][0]
+        for choice in self.choices[large]:
+            layouts = [choice.layout]
+            if batch and (choice is self.choices[large][0]):  # the batch last makes long runs
+                layouts.append(tuple(sorted(choice.layout, key=batch.__contains__)))
+            for layout in dict.fromkeys(layouts):
+                first = self._read(large, choice, layout)
+                new = tuple([label for label in origin.layout if label not in layout])
+                common = tuple([label for label in layout if label in origin.layout])
+                kept = tuple([label for label in layout if label not in summed])
+                results = [new + kept, kept + new]
+                if product == self.root:
+                    results.append(self.contraction.output)
+                for other in dict.fromkeys((origin.layout, new + common)):
+                    second = self._read(small, origin, other)
+                    for result in dict.fromkeys(results):
+                        time = costs.entrywise_time(self.contraction, [layout, other], result)
+                        time = first.time + second.time + self._share(product) * time
+                        yield _Choice(time, result, (first, second))
+
+    def _matrix_products(
+        self, product: int, pair: tuple[int, int], summed: set[int]
+    ) -> Iterator[_Choice]:
+        small, large = sorted(pair, key=self.tree.size)
+        batch = (self.tree.labels[small] & self.tree.labels[large]) - summed
+        inners = [
+            choice.layout[run]
+            for choice in self.choices[large][:4] + self.choices[small][:2]
+            if (run := run_of(choice.layout, summed))
+        ]
+        inners = inners or [tuple([x for x in self.choices[large][0].layout if x in summed])]
+        size, share = self.size, self._share(product)
+        elements = self.tree.size(product)
+        traffic = sum(costs.traffic_time(self.tree.size(t)) for t in (*pair, product))
+        found = []
+        for inner in list(dict.fromkeys(inners))[:3]:
+            k = size(inner)
+            others = self._readings(small, inner, batch, product)
+            for one in self._readings(large, inner, batch, product):
+                for other in others:
+                    m, n = size(one.side), size(other.side)
+                    if self.reversible and not self._reverses_well(one, other, k):
+                        continue
+                    loops = elements // (m * n)
+                    crossed = one.layout[-1] == other.layout[-1] == inner[-1]
+                    for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
+                        slow = crossed or (right.layout[-1] == inner[-1] and columns > 1)
+                        time = costs.matmul_time(loops, rows, k, columns, slow) + traffic
+                        found.append((left.time + right.time + share * time, left, right, inner))
+        found.sort(key=lambda option: option[0])
+        worst = found[0][0] + share * (2 * costs.COPY_CALL + 2 * elements)
+        for time, left, right, inner in found[: 10 * self.beam]:
+            if time > worst:
+                break
+            matrices = Matrices(left.side, inner, right.side)
+            loop_labels = tuple(dict.fromkeys(left.loops + right.loops))
+            for layout, strided in self._results(product, loop_labels, left.side, right.side):
+                extra = strided and share * elements * (0.02 + 1 / size(right.side))
+                yield _Choice(time + extra, layout, (left, right), matrices)
+
+    def _reverses_well(self, one: _Reading, other: _Reading, k: int) -> bool:
+        m, n = self.size(one.side), self.size(other.side)
+        return all(
+            set(b.loops) <= set(a.loops) or own * k <= 2 * far * (k + own)
+            for a, b, own, far in ((one, other, m, n), (other, one, n, m))
+        )
+
+    def _results(
+        self, product: int, loops: Layout, rows: Layout, columns: Layout
+    ) -> Iterator[tuple[Layout, bool]]:
+        """The layouts that a looped product can write directly, and whether its rows lie apart."""
+        yield loops + rows + columns, False
+        if not (loops and columns):
+            return
+        soon = tuple([label for label in loops if label in self.summed_next[product]])
+        later = tuple([label for label in loops if label not in soon])
+        yield later + soon + rows + columns, False
+        yield soon + later + rows + columns, False
+        yield rows + loops + columns, True
+        yield later + rows + soon + columns, True
+        yield soon + rows + later + columns, True
+        output = self.contraction.output
+        if product == self.root and output[-len(columns) :] == columns:
+            run = run_of(output, set(rows))
+            if not rows or (run and output[run] == rows):
+                yield output, output[-len(rows + columns) :] != rows + columns
+
+    def _readings(
+        self, tensor: int, inner: Layout, batch: set[int], product: int
+    ) -> list[_Reading]:
+        """The quickest ways to present a factor whose summed labels must be in this order."""
+        summed = set(inner)
+        readings = [
+            self._read(tensor, choice, choice.layout)
+            for choice in self.choices[tensor]
+            if (run := run_of(choice.layout, summed)) and choice.layout[run] == inner
+        ]
+        copies = {}
+        for choice in self.choices[tensor][:2]:
+            for layout in self._targets(choice.layout, inner, batch):
+                reading = self._read(tensor, choice, layout)
+                if layout not in copies or reading.time < copies[layout].time:
+                    copies[layout] = reading
+        for reading in readings:
+            if copies.get(reading.layout, reading).time >= reading.time:
+                copies[reading.layout] = reading
+        return [
+            reading._replace(
+                side=side,
+                loops=tuple([x for x in reading.layout if x not in summed and x not in side]),
+            )
+            for reading in copies.values()
+            for side in self._sides(reading.layout, summed, batch, self.summed_next[product])
+        ]
+
+    def _targets(self, layout: Layout, inner: Layout, batch: set[int]) -> Iterator[Layout]:
+        """Layouts worth copying a factor into."""
+        leading = self._by_end(tuple(batch))
+        free = tuple([label for label in layout if label not in inner and label not in batch])
+        soonest_first = self._by_end(free)
+        latest_first = tuple(sorted(free, key=lambda x: -min(self.end[x], self.root + 1)))
+        for order in dict.fromkeys((free, soonest_first, latest_first)):
+            yield leading + order + inner
+            yield leading + inner + order
+        tail = len(layout)
+        while tail and layout[tail - 1] in free:
+            tail -= 1
+        # The fastest labels stay where they are, so the copy moves long runs.
+        yield leading + free[: len(free) - len(layout) + tail] + inner + layout[tail:]
+
+    def _sides(
+        self, layout: Layout, summed: set[int], batch: set[int], summed_next: set[int]
+    ) -> list[Layout]:
+        """The runs of free labels that can be the matrix's other side."""
+        if layout[-1] in batch:
+            return []
+        runs = [
+            tuple(run)
+            for is_free, run in groupby(layout, lambda x: x not in summed and x not in batch)
+            if is_free
+        ]
+        if not runs:
+            return [()]
+        longest = max(runs, key=self.size) if layout[-1] in summed else runs[-1]
+        # A shorter side turns the rest into loops, which the result may then place freely.
+        parts = [tuple(part) for _, part in groupby(longest, summed_next.__contains__)]
+        sides = [longest, parts[-1], longest[len(parts[0]) :] or longest]
+        if layout[-1] in summed:
+            sides.append(parts[0])
+        if self.size(layout) > costs.CACHED_ELEMENTS and len(longest) > 1:
+            sides.append(longest[math.ceil(len(longest) / 3) :])
+        return list(dict.fromkeys(sides))

@@ -1,0 +1,86 @@
+"""Layouts by rule of thumb, one product at a time: quick, and alike wherever a product recurs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tnlang.planning.contraction import Contraction, Layout
+from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
+from tnlang.planning.tree import Tree
+
+_SHORTEST_LOOPED_RUN = 6
+
+
+class Arrangement(NamedTuple):
+    """The layouts in which a product wants its factors, small times large, and the one it gives."""
+
+    large: Layout
+    small: Layout
+    result: Layout
+    matrices: Matrices | None
+
+
+def lay_out(tree: Tree, broadcast: bool) -> tuple[Step, ...]:
+    """Turn a tree into steps. With `broadcast`, a product may loop over one factor's own labels."""
+    contraction = tree.contraction
+    steps = StepList(len(contraction.operands))
+    tensors = [Tensor(slot, layout) for slot, layout in enumerate(contraction.operands)]
+    for _, pair, summed in tree.products():
+        large, small = [
+            steps.arrange(tensors[t], leaf_layout(tree, t, tensors[t].layout)) for t in pair
+        ]
+        if contraction.size(large.layout) < contraction.size(small.layout):
+            large, small = small, large
+        chosen = arrange(contraction, large.layout, small.layout, summed, broadcast)
+        large, small = steps.arrange(large, chosen.large), steps.arrange(small, chosen.small)
+        tensors.append(steps.add((small, large), chosen.result, chosen.matrices))
+    return steps.finish(tensors[-1], contraction)
+
+
+def leaf_layout(tree: Tree, number: int, layout: Layout) -> Layout:
+    """The layout after taking diagonals and summing the labels that no other tensor holds."""
+    kept = tree.labels[number]
+    if len(kept) == len(layout):
+        return layout
+    return tuple([label for label in dict.fromkeys(layout) if label in kept])
+
+
+def arrange(
+    contraction: Contraction, large: Layout, small: Layout, summed: set[int], broadcast: bool
+) -> Arrangement:
+    """Leave the large factor in place where BLAS can read it so, and fit the small one to it."""
+    small_free = tuple([label for label in small if label not in large])
+    if not summed:
+        return Arrangement(large, small, small_free + large, None)
+    batch = tuple([label for label in large if label in small and label not in summed])
+    large_free = tuple([label for label in large if label not in small])
+    inner = tuple([label for label in large if label in summed])
+    if not small_free and batch[-1:] == large[-1:] and contraction.sizes[large[-1]] >= 8:
+        kept = tuple([label for label in large if label not in summed])
+        return Arrangement(large, tuple([x for x in large if x in small]), kept, None)
+
+    loops, columns = batch, large_free
+    if large not in (batch + inner + large_free, batch + large_free + inner):
+        run = run_of(large, summed) if broadcast else None
+        tail = large[run.stop :] if run else ()
+        if run and _worth_looping(contraction, tail, batch, small_free):
+            loops, columns = large[: run.start], tail
+        elif large[-1] in summed:
+            large = batch + large_free + inner
+        else:
+            large = batch + inner + large_free
+    if small != batch + inner + small_free:
+        small = batch + small_free + inner
+    return Arrangement(
+        large, small, loops + small_free + columns, Matrices(small_free, inner, columns)
+    )
+
+
+def _worth_looping(contraction: Contraction, tail: Layout, batch: Layout, rows: Layout) -> bool:
+    """Whether a loop of products over what precedes the summed labels beats a copy."""
+    length = contraction.size(tail)
+    return (
+        length >= _SHORTEST_LOOPED_RUN
+        and 2 * length >= contraction.size(rows)
+        and not any(label in batch for label in tail)
+    )

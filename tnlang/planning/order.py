@@ -1,0 +1,183 @@
+"""Finding good orders: cotengra and two heuristics propose them, and the time model ranks them.
+
+The search goes on while it costs less than the calls it will serve. Its cost is estimated from the
+trials made, never read from a clock, so one seed gives one order.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from tnlang.planning import heuristics
+from tnlang.planning.contraction import Contraction
+from tnlang.planning.costs import tree_time
+from tnlang.planning.tree import Order, Tree
+
+# Nanoseconds of planning, per operand.
+_GREEDY_TRIAL = 15e3
+_ELIMINATION_TRIAL = 60e3
+_ANNEALING_SWEEP = 12e3
+_RECONFIGURATION = 1.5e6  # per subtree
+
+_MOST_FOR_OPTIMAL = 10
+_MOST_FOR_REFINING = 1500  # cotengra's trees recurse, and take quadratic memory
+_USUAL_BUDGET = 3e9
+_LARGEST_BUDGET = 20e9
+USUAL_CALLS = 1000
+
+
+def planning_budget(time: float, calls: int) -> float:
+    """The nanoseconds worth spending on a plan whose calls take `time` each."""
+    patience = max(1, calls / USUAL_CALLS)
+    return min(calls * time, patience * min(max(_USUAL_BUDGET, time), _LARGEST_BUDGET))
+
+
+@lru_cache(maxsize=8192)
+def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
+    """The best few orders for `calls` calls, with their estimated times, quickest first."""
+    search = _Search(contraction, calls, seed)
+    search.run()
+    return tuple(sorted([(time, order) for order, time in search.times.items()])[:6])
+
+
+class _Search:
+    def __init__(self, contraction: Contraction, calls: int, seed: int) -> None:
+        self.contraction, self.calls, self.seed = contraction, calls, seed
+        self.count = len(contraction.operands)
+        self.times: dict[Order, float] = {}
+        self.best: Order = ()
+        self.spent = 0.0
+
+    def run(self) -> None:
+        if self.count <= 2:
+            self.offer(((0, 1),)[: self.count - 1])
+            return
+        from cotengra import get_symbol
+        from cotengra.pathfinders import path_basic
+
+        self.finders = path_basic
+        symbols = [get_symbol(label) for label in range(len(self.contraction.sizes))]
+        self.problem = (
+            [[symbols[x] for x in sorted(labels)] for labels in Tree(self.contraction).labels],
+            [symbols[label] for label in self.contraction.output],
+            dict(zip(symbols, self.contraction.sizes, strict=True)),
+        )
+        self.offer_path(path_basic.optimize_greedy(*self.problem, use_ssa=True))
+        for start in (0, self.count - 1):
+            if self.can_afford(_GREEDY_TRIAL * self.count):
+                self.offer(heuristics.sweep(self.contraction, start))
+        if 1 < len(self.contraction.static) < self.count:
+            self.fold_static_first()
+        if not (self.count <= _MOST_FOR_OPTIMAL and self.search_exhaustively()):
+            self.search_in_rounds()
+
+    def can_afford(self, cost: float) -> bool:
+        """Whether some more planning would pay; if so, it counts as spent."""
+        if self.spent + cost > planning_budget(self.times[self.best], self.calls):
+            return False
+        self.spent += cost
+        return True
+
+    def offer(self, order: Order | None) -> None:
+        if order is not None and order not in self.times:
+            self.times[order] = time = tree_time(Tree(self.contraction, order))
+            if time <= self.times.get(self.best, time):
+                self.best = order
+
+    def offer_path(self, path: Iterable[Sequence[int]]) -> Order:
+        order = order_from_path(path, self.count)
+        self.offer(order)
+        return order
+
+    def search_exhaustively(self) -> bool:
+        # Each objective weighs a written element as so many multiply-adds.
+        for number, weight in enumerate((16, 2, 64, 256)):
+            if not self.can_afford(1500 * 3**self.count):
+                return number > 0
+            self.offer_path(
+                self.finders.optimize_optimal(
+                    *self.problem,
+                    minimize=f"combo-{weight}",
+                    search_outer=self.count <= 6,
+                    cost_cap=int(min(self.times[self.best] * 4, 1e30)),
+                    use_ssa=True,
+                )
+            )
+        return True
+
+    def search_in_rounds(self) -> None:
+        rng, count = random.Random(self.seed), self.count
+        has_hyperedges = max(Tree(self.contraction).holders, default=0) > 2
+        trials, stale_rounds = 1, 0
+        while self.can_afford((2 * _GREEDY_TRIAL * trials + _ELIMINATION_TRIAL) * count):
+            before = self.times[self.best]
+            path, _ = self.finders.optimize_random_greedy_track_flops(
+                *self.problem, ntrials=2 * trials, seed=rng.getrandbits(32), use_ssa=True
+            )
+            newcomer = self.offer_path(path)
+            self.offer(heuristics.elimination(self.contraction, rng))
+            for _ in range(trials // 2):
+                if self.can_afford(_ELIMINATION_TRIAL * count):
+                    self.offer(
+                        heuristics.elimination(self.contraction, rng)
+                        if has_hyperedges and rng.random() < 0.8
+                        else heuristics.sweep(self.contraction, rng.randrange(count))
+                    )
+            if trials >= 4 and count <= _MOST_FOR_REFINING:
+                for order in dict.fromkeys((self.best, newcomer)):
+                    self.refine(order, trials, rng)
+            stale_rounds = stale_rounds + 1 if self.times[self.best] > 0.99 * before else 0
+            if stale_rounds >= 3 and trials >= 16 and self.spent > self.times[self.best]:
+                return
+            trials *= 2
+
+    def refine(self, order: Order, trials: int, rng: random.Random) -> None:
+        """Anneal a tree, then solve its costliest subtrees exactly."""
+        from cotengra import ContractionTree
+
+        sweeps, subtrees = 8 * trials, min(2 * trials, self.count)
+        if not self.can_afford(
+            _ANNEALING_SWEEP * sweeps * self.count + _RECONFIGURATION * subtrees
+        ):
+            return
+        tree: Any = ContractionTree.from_path(*self.problem, ssa_path=order)
+        options = {"minimize": "combo-16", "seed": rng.getrandbits(32), "inplace": True}
+        tree.simulated_anneal(tsteps=8, numiter=sweeps // 8, tstart=1, **options)
+        self.offer_path(tree.get_ssa_path())
+        exact = self.finders.OptimalOptimizer(minimize="combo-16", accel=False)
+        tree.subtree_reconfigure(subtree_size=7, maxiter=subtrees, optimize=exact, **options)
+        self.offer_path(tree.get_ssa_path())
+
+    def fold_static_first(self) -> None:
+        """Offer the order that multiplies all the static operands, once, before the others."""
+        operands, output, sizes, static = self.contraction
+        groups = sorted(static), [n for n in range(self.count) if n not in static]
+        tree = Tree(self.contraction)
+        outside = {label for n in groups[1] for label in operands[n]} | set(output)
+        boundary = tuple(sorted({x for n in static for x in operands[n] if x in outside}))
+        if self.contraction.size(boundary) * 0.1 > self.times[self.best]:
+            return
+        inner = Contraction(tuple(operands[n] for n in groups[0]), boundary, sizes)
+        outer = Contraction((*(operands[n] for n in groups[1]), boundary), output, sizes)
+        for part, numbers in zip((inner, outer), groups, strict=True):
+            if part is outer:
+                numbers.append(len(tree.labels) - 1)
+            for left, right in find_orders(part, min(self.calls, 10), self.seed)[0][1]:
+                numbers.append(tree.multiply(numbers[left], numbers[right]))
+        self.offer(tuple(tree.pairs))
+
+
+def order_from_path(path: Iterable[Sequence[int]], count: int) -> Order:
+    """Pairs from a path whose steps may also take one tensor, or more than two."""
+    numbers = list(range(count))
+    pairs: list[tuple[int, int]] = []
+    for step in path:
+        product, *rest = [numbers[tensor] for tensor in step]
+        for other in rest:
+            pairs.append((product, other))
+            product = count + len(pairs) - 1
+        numbers.append(product)
+    return tuple(pairs)

@@ -1,0 +1,107 @@
+"""A plan, and what it costs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from tnlang.planning import costs
+from tnlang.planning.buffers import assign_offsets
+from tnlang.planning.contraction import Contraction
+from tnlang.planning.reverse import Reverse
+from tnlang.planning.steps import Step, split_steps
+from tnlang.planning.tree import Order
+
+_SLICE_TIME = 3000.0  # nanoseconds to cut one operand, or to store one slice's result
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Steps that compute one slice of a contraction. An unsliced plan has a single slice."""
+
+    whole: Contraction
+    piece: Contraction  # one slice: `whole` with some labels cut into chunks
+    order: Order
+    steps: tuple[Step, ...]
+    reverse: Reverse | None = None
+    streamed: frozenset[int] = frozenset()  # operands that exist only a slice at a time
+
+    @cached_property
+    def chunk_counts(self) -> dict[int, int]:
+        """How many chunks each sliced label has. The output's labels come first."""
+        whole, piece = self.whole.sizes, self.piece.sizes
+        labels = dict.fromkeys([*self.whole.output, *range(len(whole))])
+        return {x: -(-whole[x] // piece[x]) for x in labels if piece[x] < whole[x]}
+
+    @cached_property
+    def slices(self) -> int:
+        return math.prod(self.chunk_counts.values())
+
+    @cached_property
+    def sliced_operands(self) -> list[int]:
+        cut = self.chunk_counts.keys()
+        return [n for n, layout in enumerate(self.whole.operands) if not cut.isdisjoint(layout)]
+
+    @cached_property
+    def phases(self) -> tuple[tuple[Step, ...], tuple[Step, ...], tuple[Step, ...]]:
+        """The steps that run once for all calls, once in each call, and once for each slice."""
+        *steps, last = self.steps
+        dynamic = set(range(len(self.whole.operands))) - self.whole.static
+        folded, rest = split_steps(steps, dynamic) if self.whole.static else ((), tuple(steps))
+        if self.slices == 1 or self.reverse:
+            return folded, (), (*rest, last)
+        _, varying = split_steps(steps, self.sliced_operands)
+        per_slice = {step.result.slot for step in varying}
+        return (
+            folded,
+            tuple(step for step in rest if step.result.slot not in per_slice),
+            (*(step for step in rest if step.result.slot in per_slice), last),
+        )
+
+    @cached_property
+    def buffers(self) -> tuple[dict[int, int], int]:
+        """Each intermediate's offset in the workspace, and the workspace's size."""
+        phases = [*self.phases[1:]]
+        results = {self.steps[-1].result.slot}
+        if self.reverse:
+            phases.append(self.reverse.steps)
+            results.update(self.reverse.derivatives.values())
+        return assign_offsets(self.piece, phases, results)
+
+    def step_flops(self, step: Step) -> int:
+        """Multiply-adds for one slice. Copies and sums over one tensor count as none."""
+        return self.piece.size(step.labels) if len(step.operands) == 2 else 0
+
+    @cached_property
+    def flops(self) -> int:
+        _, per_call, per_slice = (sum(map(self.step_flops, steps)) for steps in self.phases)
+        return per_call + self.slices * per_slice
+
+    @cached_property
+    def time(self) -> float:
+        """The time model's nanoseconds for one call."""
+        folded, per_call, per_slice = (
+            sum(costs.step_time(self.piece, step) for step in steps) for steps in self.phases
+        )
+        if self.slices > 1:
+            cut = [
+                self.piece.operands[n] for n in self.sliced_operands if n not in self.whole.static
+            ]
+            for layout in (*cut, self.piece.output):
+                per_slice += _SLICE_TIME + 0.2 * min(self.piece.size(layout), 10**100)
+        return per_call + min(self.slices, 10**100) * (per_slice + costs.STATIC_SHARE * folded)
+
+    @cached_property
+    def peak(self) -> int:
+        """The most elements held at once: intermediates and result, but not the operands."""
+        size, operands = self.piece.size, self.piece.operands
+        peak = self.buffers[1] + self.whole.size(self.whole.output)
+        peak += self.slices * sum(size(step.result.layout) for step in self.phases[0])
+        cut = self.streamed.union(self.sliced_operands)
+        peak += sum(size(operands[n]) for n in cut)
+        if self.slices > 1:
+            peak += 2 * size(self.piece.output)  # a slice's result, and the sum of such
+        if self.reverse:
+            peak += sum(size(operands[n]) for n in self.reverse.derivatives)
+        return peak

@@ -1,0 +1,138 @@
+"""Putting a plan together: orders, then layouts, then slices."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain
+
+from tnlang.errors import LimitError
+from tnlang.memory import format_bytes, format_count
+from tnlang.planning import slicing
+from tnlang.planning.contraction import Contraction
+from tnlang.planning.costs import tree_time
+from tnlang.planning.layout_search import search_layouts
+from tnlang.planning.layouts import lay_out
+from tnlang.planning.order import find_orders, planning_budget
+from tnlang.planning.plan import Plan
+from tnlang.planning.reverse import reverse
+from tnlang.planning.tree import Order, Tree, depth_first
+
+MOST_SLICES = 2**22
+_LAYOUT_SEARCH = 150e3  # nanoseconds of planning, per operand and per unit of beam
+_WIDEST_BEAM = 8
+_KERNEL_CALLS = 30
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that a plan depends on."""
+
+    contraction: Contraction
+    calls: int  # how many calls the plan is expected to serve
+    seed: int = 0
+    order: Order | None = None
+    derivatives: tuple[int, ...] | None = None  # operands that a reverse pass is wanted for
+    streamed: frozenset[int] = frozenset()
+    for_numpy: bool = True  # other libraries copy what a product loops over, and have no `out=`
+
+
+def quick_plan(contraction: Contraction) -> Plan:
+    """A plan at the least cost in planning: networks of like sizes share one order."""
+    rough = tuple([round(2 ** (round(2 * math.log2(size)) / 2)) for size in contraction.sizes])
+    similar = Contraction(contraction.operands, contraction.output, rough)
+    _, order = find_orders(similar, _KERNEL_CALLS, 0)[0]
+    return Plan(contraction, contraction, order, lay_out(Tree(contraction, order), broadcast=True))
+
+
+@lru_cache(maxsize=64)
+def fastest_plan(request: Request) -> Plan:
+    """The best plan found, whatever memory it needs."""
+    whole = request.contraction
+    orders = _orders(request)
+    budget = planning_budget(orders[0][0], request.calls)
+    # How many times a search with a beam of one could be paid for.
+    searches = int(budget / (_LAYOUT_SEARCH * len(whole.operands))) if orders[0][0] < 1e15 else 0
+    if searches < 4 or not request.for_numpy:
+        return build_plan(request, orders[0][1], whole.sizes, beam=searches // 2)
+
+    rivals = [order for time, order in orders[: searches // 8 + 1] if time < 1.6 * orders[0][0]]
+    options = [(order, whole.sizes) for order in rivals]
+    if request.derivatives is None and not request.streamed:
+        for order in rivals[:3]:
+            options += [(order, sizes) for sizes in slicing.cache_blockings(whole, order)]
+    plans = [build_plan(request, *option, beam=2) for option in options[: searches // 4]]
+    best = min(plans, key=lambda plan: plan.time)
+    if (beam := min(searches // 2, _WIDEST_BEAM)) > 2:
+        plans = [best, build_plan(request, best.order, best.piece.sizes, beam)]
+    return min(plans, key=lambda plan: plan.time)
+
+
+def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
+    """A plan that holds at most `limit` bytes, in slices if need be."""
+    whole = request.contraction
+    check_result_fits(whole.size(whole.output), limit, itemsize)
+    plan = fastest_plan(request)
+    if plan.peak * itemsize <= limit:
+        return plan
+    # Stored work on static operands is the first thing to give up.
+    request = replace(request, contraction=whole._replace(static=frozenset()))
+    orders = [order for _, order in _orders(request)[:3]]
+    plans = [_sliced(request, order, limit // itemsize) for order in orders]
+    if not any(plans):
+        raise LimitError(
+            f"the best order found needs {format_bytes(plan.peak * itemsize)} and "
+            f"{format_count(plan.flops)} flops, and no {MOST_SLICES:,} slices or fewer bring that "
+            f"under the memory limit of {format_bytes(limit)}"
+        )
+    best = min(filter(None, plans), key=lambda plan: plan.time)
+    if request.order is None and best.flops > 1.2 * plan.flops:
+        # Slicing changed the network, so another order may now be better.
+        calls = min(request.calls * best.slices, 100)
+        for _, order in find_orders(best.piece, calls, request.seed)[:2]:
+            plans += [_sliced(request, order, limit // itemsize)]
+    return min(filter(None, plans), key=lambda plan: plan.time)
+
+
+def check_result_fits(elements: int, limit: int, itemsize: int) -> None:
+    if elements * itemsize > limit:
+        raise LimitError(
+            f"the result alone needs {format_bytes(elements * itemsize)}, "
+            f"but the memory limit is {format_bytes(limit)}"
+        )
+
+
+def _orders(request: Request) -> tuple[tuple[float, Order], ...]:
+    if request.order is None:
+        return find_orders(request.contraction, request.calls, request.seed)
+    return ((tree_time(Tree(request.contraction, request.order)), request.order),)
+
+
+def _sliced(request: Request, order: Order, most_elements: int) -> Plan | None:
+    """The first slicing of this order that fits, if it has a sane number of slices."""
+    whole = request.contraction
+    for sizes, largest in chain([(whole.sizes, 0.0)], slicing.ever_finer(whole, order)):
+        if math.prod(-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)) > MOST_SLICES:
+            break
+        if largest > most_elements:
+            continue
+        plan = build_plan(request, order, sizes, beam=0)
+        if plan.peak <= most_elements:
+            if planning_budget(plan.time, request.calls) > 4 * _LAYOUT_SEARCH * len(order):
+                tuned = build_plan(request, order, sizes, beam=4)
+                return tuned if tuned.peak <= most_elements else plan
+            return plan
+    return None
+
+
+def build_plan(request: Request, order: Order, sizes: tuple[int, ...], beam: int) -> Plan:
+    whole, wanted = request.contraction, request.derivatives
+    piece = whole if sizes == whole.sizes else whole.resized(sizes)
+    tree = Tree(piece, depth_first(piece, order) if len(order) > 3 else order)
+    if beam and request.for_numpy:
+        steps = search_layouts(tree, beam, reversible=wanted is not None)
+    else:
+        steps = lay_out(tree, broadcast=request.for_numpy)
+    backward = None if wanted is None else reverse(steps, wanted)
+    return Plan(whole, piece, order, steps, backward, request.streamed)

@@ -1,0 +1,113 @@
+"""The steps of a plan. They are pure: each reads one or two tensors and makes a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tnlang.planning.contraction import Contraction, Layout
+
+
+class Tensor(NamedTuple):
+    """A value and its layout. The first slots hold the contraction's operands."""
+
+    slot: int
+    layout: Layout
+
+
+class Matrices(NamedTuple):
+    """A product as (rows x inner) times (inner x columns), looping over its other labels."""
+
+    rows: Layout
+    inner: Layout
+    columns: Layout
+
+
+class Step(NamedTuple):
+    """The product of `operands`, summed over the labels that `result` lacks.
+
+    With `matrices` it goes to BLAS; without, it runs entry by entry.
+    """
+
+    operands: tuple[Tensor, ...]
+    result: Tensor
+    matrices: Matrices | None = None
+
+    @property
+    def labels(self) -> set[int]:
+        return {label for tensor in (*self.operands, self.result) for label in tensor.layout}
+
+
+class StepList:
+    """Collects steps, and gives each result the next slot."""
+
+    def __init__(self, first_slot: int) -> None:
+        self.steps: list[Step] = []
+        self._first_slot = first_slot
+
+    def add(
+        self, operands: tuple[Tensor, ...], layout: Layout, matrices: Matrices | None = None
+    ) -> Tensor:
+        result = Tensor(self._first_slot + len(self.steps), layout)
+        self.steps.append(Step(operands, result, matrices))
+        return result
+
+    def arrange(self, tensor: Tensor, layout: Layout) -> Tensor:
+        """The tensor in this layout, by a copy or a sum if it is not so already."""
+        return tensor if tensor.layout == layout else self.add((tensor,), layout)
+
+    def finish(self, tensor: Tensor, contraction: Contraction) -> tuple[Step, ...]:
+        """End on a step that makes the output, so that the result is never a view of an input."""
+        if tensor.layout != contraction.output or not self.steps:
+            self.add((tensor,), contraction.output)
+        return tuple(self.steps)
+
+
+def split_steps(
+    steps: Iterable[Step], varying: Iterable[int]
+) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
+    """The steps that do not depend on the varying slots, then those that do."""
+    changes = set(varying)
+    steady, rest = [], []
+    for step in steps:
+        if any(operand.slot in changes for operand in step.operands):
+            changes.add(step.result.slot)
+            rest.append(step)
+        else:
+            steady.append(step)
+    return tuple(steady), tuple(rest)
+
+
+def fuse_runs(labels: Sequence[int], layouts: Sequence[Layout]) -> list[Layout]:
+    """Group the labels into runs that each layout either lacks or holds side by side.
+
+    >>> fuse_runs((0, 1, 2, 3), [(2, 3, 0, 1), (2, 3)])
+    [(0, 1), (2, 3)]
+    """
+    runs: list[Layout] = []
+    previous = -1
+    for label in labels:
+        joined = bool(runs)
+        for layout in layouts:
+            if not joined:
+                break
+            if label in layout:
+                at = layout.index(label)
+                joined = at > 0 and layout[at - 1] == previous
+            else:
+                joined = previous not in layout
+        if joined:
+            runs[-1] += (label,)
+        else:
+            runs.append((label,))
+        previous = label
+    return runs
+
+
+def run_of(layout: Layout, labels: set[int]) -> slice | None:
+    """Where the labels stand in the layout, if they are side by side."""
+    for start, label in enumerate(layout):
+        if label in labels:
+            run = slice(start, start + len(labels))
+            return run if labels.issuperset(layout[run]) else None
+    return None

@@ -1,0 +1,76 @@
+"""A contraction tree, built one pair at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tnlang.planning.contraction import Contraction
+
+# Pairs of tensors to multiply. Operands count from 0, and each product takes the next number.
+Order = tuple[tuple[int, int], ...]
+
+
+class Tree:
+    """The labels that each operand and product keeps, and those that each product sums."""
+
+    def __init__(self, contraction: Contraction, order: Iterable[tuple[int, int]] = ()) -> None:
+        self.contraction = contraction
+        self.pairs: list[tuple[int, int]] = []
+        self.summed: list[set[int]] = []
+        # How many unmultiplied tensors hold each label, with the output as one more.
+        self.holders = [0] * len(contraction.sizes)
+        operands = [set(operand) for operand in contraction.operands]
+        for labels in (*operands, contraction.output):
+            for label in labels:
+                self.holders[label] += 1
+        # A label on one operand alone is summed before any product.
+        self.labels = [{x for x in labels if self.holders[x] > 1} for labels in operands]
+        self.static = [n in contraction.static for n in range(len(operands))]
+        for left, right in order:
+            self.multiply(left, right)
+
+    def kept_by(self, left: int, right: int) -> set[int]:
+        """The labels that the product of two tensors would have."""
+        a, b, holders = self.labels[left], self.labels[right], self.holders
+        return (a ^ b) | {label for label in a & b if holders[label] > 2}
+
+    def multiply(self, left: int, right: int) -> int:
+        kept = self.kept_by(left, right)
+        shared = self.labels[left] & self.labels[right]
+        for label in shared:
+            self.holders[label] -= 1
+        self.pairs.append((left, right))
+        self.summed.append(shared - kept)
+        self.labels.append(kept)
+        self.static.append(self.static[left] and self.static[right])
+        return len(self.labels) - 1
+
+    def size(self, tensor: int) -> int:
+        return self.contraction.size(self.labels[tensor])
+
+    def products(self) -> Iterable[tuple[int, tuple[int, int], set[int]]]:
+        """Each product's number, its two factors and the labels that it sums."""
+        numbers = range(len(self.contraction.operands), len(self.labels))
+        return zip(numbers, self.pairs, self.summed, strict=True)
+
+
+def depth_first(contraction: Contraction, order: Order) -> Order:
+    """The same tree, with the branch that needs more memory finished first at each fork."""
+    tree, count = Tree(contraction, order), len(contraction.operands)
+    held, peak = [0] * count, [0] * count
+    forks = {}
+    for product, pair, _ in tree.products():
+        first, second = forks[product] = sorted(pair, key=lambda t: held[t] - peak[t])
+        held.append(tree.size(product))
+        peak.append(
+            max(peak[first], held[first] + peak[second], held[first] + held[second] + held[-1])
+        )
+    visits, stack = [], [len(held) - 1]
+    while stack:
+        tensor = stack.pop()
+        if tensor in forks:
+            visits.append(tensor)
+            stack += forks[tensor]
+    visits.reverse()
+    number = {old: new for new, old in enumerate([*range(count), *visits])}
+    return tuple([(number[forks[t][0]], number[forks[t][1]]) for t in visits])

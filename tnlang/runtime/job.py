@@ -1,0 +1,116 @@
+"""A program with all its sizes known: what there is to plan, and within what limits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from tnlang.errors import DataError, LimitError
+from tnlang.ir import Network
+from tnlang.memory import available_memory
+from tnlang.planning.contraction import lower
+from tnlang.planning.order import USUAL_CALLS, order_from_path
+from tnlang.planning.plan import Plan
+from tnlang.planning.planner import Request, check_result_fits, fastest_plan, plan_within
+from tnlang.planning.tree import Order
+from tnlang.progress import ProgressCallback
+from tnlang.runtime.interpreter import Array
+from tnlang.runtime.operands import ConstantStore, Operands
+
+_SURELY_AVAILABLE = 2**26  # bytes; below this, asking the system costs more than it tells
+_MOST_AXES = 64
+
+
+@dataclass(frozen=True)
+class Options:
+    memory_limit: int | None = None
+    effort: int | None = None
+    order: tuple[tuple[int, ...], ...] | None = None
+    seed: int = 0
+    executor: Any = None
+    progress: ProgressCallback | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An executor and a callback belong to the process that made them.
+        return Options, (self.memory_limit, self.effort, self.order, self.seed)
+
+
+class Job:
+    def __init__(
+        self,
+        net: Network,
+        arguments: Sequence[str],
+        bound: Mapping[str, Array],
+        options: Options,
+        store: ConstantStore,
+    ) -> None:
+        self.shape, self.options = net.shape, options
+        if len(self.shape) > _MOST_AXES:
+            raise LimitError(
+                f"the result has {len(self.shape)} axes, but arrays have at most {_MOST_AXES}; "
+                "fuse some in `output`"
+            )
+        # A given order numbers the nodes as written, so they must all stay.
+        self.lowered = lower(net, keep_nodes=options.order is not None)
+        self.operands = Operands(self.lowered, arguments, bound, store)
+        # With no arguments nothing is worth storing but the result.
+        static = frozenset(self.operands.static if arguments else ())
+        default_effort = USUAL_CALLS if arguments else 1
+        self.request = Request(
+            self.lowered.contraction._replace(static=static),
+            default_effort if options.effort is None else options.effort,
+            options.seed,
+            self._given_order(len(net.nodes)),
+        )
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    @cached_property
+    def memory_limit(self) -> int:
+        if self.options.memory_limit is not None:
+            return self.options.memory_limit
+        # Rounded, so that small changes in what is free do not change the plan.
+        share = max(available_memory() * 2 // 3, 1)
+        unit = 1 << max(share.bit_length() - 2, 0)
+        return share - share % unit
+
+    def plan(self, itemsize: int, **changes: Any) -> Plan:
+        """The plan for elements of this many bytes, with some fields of the request changed."""
+        key = (itemsize, *changes.items())
+        if key not in self._plans:
+            self._plans[key] = self._fitted(replace(self.request, **changes), itemsize)
+        return self._plans[key]
+
+    def _fitted(self, request: Request, itemsize: int) -> Plan:
+        whole = request.contraction
+        result = whole.size(whole.output)
+        held = self.operands.constant_bytes() + result * itemsize
+        if self.options.memory_limit is None and held < _SURELY_AVAILABLE:
+            plan = fastest_plan(request)
+            if plan.peak * itemsize < _SURELY_AVAILABLE:
+                return plan
+        check_result_fits(result, self.memory_limit, itemsize)
+        if streamed := self.operands.too_large_to_hold(self.memory_limit):
+            dynamic = whole._replace(static=frozenset())
+            request = replace(request, contraction=dynamic, streamed=streamed)
+        return plan_within(request, self.memory_limit, itemsize)
+
+    def _given_order(self, nodes: int) -> Order | None:
+        """The caller's path, in which each step removes its tensors and appends their product."""
+        if self.options.order is None:
+            return None
+        count = len(self.lowered.sources)
+        waiting, path = list(range(nodes)), []
+        for step in self.options.order:
+            if (
+                not step
+                or len(set(step)) < len(step)
+                or not 0 <= min(step) <= max(step) < len(waiting)
+            ):
+                raise DataError(f"order: {step} does not pick from the {len(waiting)} tensors left")
+            path.append([waiting[position] for position in step])
+            waiting = [t for t in waiting if t not in path[-1]] + [count + len(path) - 1]
+        if len(waiting) > 1:
+            raise DataError(f"order leaves {len(waiting)} tensors unmultiplied")
+        return order_from_path([*path, [*waiting, *range(nodes, count)]], count)

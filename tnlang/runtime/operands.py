@@ -1,0 +1,103 @@
+"""Where each of a plan's operands comes from: an argument, a bound array, or a constant."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tnlang.errors import LimitError
+from tnlang.ir import Fill, Input, Node, Random, Table, evaluate
+from tnlang.memory import format_bytes
+from tnlang.planning.contraction import Lowered
+from tnlang.runtime.constants import Stream, constant_array
+from tnlang.runtime.interpreter import Array
+
+# Constants by node, shape and deviation. A program shares them with those bound from it.
+ConstantStore = dict[tuple[Any, ...], Array]
+
+
+class Operands:
+    """Sorts a lowered network's operands by origin, and makes the constant ones on demand."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        arguments: Sequence[str],
+        bound: Mapping[str, Array],
+        store: ConstantStore,
+    ) -> None:
+        self.lowered, self.bound, self.store = lowered, bound, store
+        position = {name: number for number, name in enumerate(arguments)}
+        self.nodes = nodes = [source.node for source in lowered.sources]
+        self.argument_of = {n: position[x.name] for n, x in enumerate(nodes) if x.name in position}
+        self.static = [slot for slot in range(len(nodes)) if slot not in self.argument_of]
+        self.conjugated = [slot for slot, source in enumerate(lowered.sources) if source.conjugate]
+
+    def constant_bytes(self, slots: Sequence[int] | None = None) -> int:
+        """The memory that the constant and random nodes take, each counted once."""
+        nodes = {
+            self.nodes[n].name: self.nodes[n] for n in (self.static if slots is None else slots)
+        }
+        net = self.lowered.network
+        return 8 * sum(
+            math.prod(net.shape_of(node.axes))
+            for node in nodes.values()
+            if not isinstance(node.content, Input)
+        )
+
+    def too_large_to_hold(self, limit: int) -> frozenset[int]:
+        """The random operands to draw a block at a time, if holding them would crowd the run."""
+        if self.constant_bytes() <= limit // 4:
+            return frozenset()
+        random = [
+            slot
+            for slot in self.static
+            if isinstance(self.nodes[slot].content, Random)
+            and self.lowered.contraction.operands[slot]
+        ]
+        if (needed := self.constant_bytes() - self.constant_bytes(random)) > limit:
+            raise LimitError(
+                f"the constants need {format_bytes(needed)}, "
+                f"but the memory limit is {format_bytes(limit)}"
+            )
+        return frozenset(random)
+
+    @property
+    def has_complex_constants(self) -> bool:
+        return any(_is_complex(self.nodes[slot]) for slot in self.static)
+
+    def static_arrays(self, streamed: frozenset[int]) -> dict[int, Array]:
+        """The static operands in their own dtypes, not yet conjugated."""
+        return {n: self._stream(n) if n in streamed else self._held(n) for n in self.static}
+
+    def _held(self, slot: int) -> Array:
+        node, net = self.nodes[slot], self.lowered.network
+        if node.name in self.bound:
+            return self.bound[node.name]
+        if not isinstance(node.content, Random):
+            return constant_array(net, node)
+        key = (
+            node.name,
+            net.shape_of(node.axes),
+            evaluate(node.content.deviation, net.size_values),
+        )
+        if key not in self.store:
+            self.store[key] = constant_array(net, node)
+        return self.store[key]
+
+    def _stream(self, slot: int) -> Stream:
+        node, (net, contraction, *_) = self.nodes[slot], self.lowered
+        assert isinstance(node.content, Random)
+        shape = tuple(contraction.sizes[label] for label in contraction.operands[slot])
+        deviation = evaluate(node.content.deviation, net.size_values)
+        return Stream(node.name, node.content, deviation, net.shape_of(node.axes), shape)
+
+
+def _is_complex(node: Node) -> bool:
+    match node.content:
+        case Fill(value):
+            return isinstance(value, complex)
+        case Table(values):
+            return complex in set(map(type, values))
+    return False

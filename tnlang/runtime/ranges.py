@@ -1,0 +1,54 @@
+"""Noticing when a run leaves the range of floats.
+
+The processor's flags report overflow and underflow for free. They miss what happens on BLAS's own
+threads and inside einsum, so plans that use either also look at the size of their result.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tnlang.planning.plan import Plan
+
+_LARGEST_UNTHREADED = 8192  # multiply-adds
+
+RAISE: dict[str, Any] = {"all": "raise"}
+IGNORE: dict[str, Any] = {"all": "ignore"}
+
+
+def needs_check(plan: Plan) -> bool:
+    return any(
+        plan.step_flops(step) > _LARGEST_UNTHREADED
+        if step.matrices
+        else len(step.labels) > len(set(step.result.layout))
+        for step in (*plan.steps, *(plan.reverse.steps if plan.reverse else ()))
+    )
+
+
+def witnesses(plan: Plan) -> tuple[int, ...]:
+    """The slots to check: the result, or the last product's factors if those are smaller."""
+    if plan.slices > 1 or not needs_check(plan):  # one slice may well be zero; their sum is checked
+        return ()
+    last = plan.phases[2][-2:]
+    step = last[0] if len(last[-1].operands) == 1 and len(last[0].operands) == 2 else last[-1]
+    factors = sum(plan.piece.size(operand.layout) for operand in step.operands)
+    if len(step.operands) == 2 and 2 * factors < plan.piece.size(step.result.layout):
+        return tuple(operand.slot for operand in step.operands)
+    return (last[-1].result.slot,)
+
+
+def check_bound(*arrays: Any) -> None:
+    """Raise unless the product of the arrays' norms, which bounds any product of them, is safe."""
+    limits = np.finfo(arrays[0].dtype)
+    low, high = float(limits.tiny), float(limits.max)
+    if low < math.prod([float(np.vdot(array, array).real) for array in arrays]) < high:
+        return
+    # Squares leave the range long before the entries do, so look again without them.
+    with np.errstate(all="ignore"):
+        bound = math.prod([float(np.abs(array).max()) for array in arrays])
+    terms = min(array.size for array in arrays) if len(arrays) > 1 else 1
+    if not low / float(limits.eps) < bound <= high / terms:
+        raise FloatingPointError("the result may be out of range")
