@@ -1,6 +1,7 @@
 from . import drawing as drawing
 from . import exchange as exchange
 from . import formats as formats
+from . import sketching as sketching
 from . import transforms as transforms
 from .errors import DataError as DataError
 from .errors import Error as Error

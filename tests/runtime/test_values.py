@@ -93,7 +93,7 @@ def plain(value):
     return value.to_array(np.dtype(float)) if isinstance(value, Wide) else value
 
 
-@given(networks(max_nodes=6, max_indices=8, max_size=4), st.data())
+@given(networks(max_nodes=11, max_indices=8, max_size=4), st.data())
 def test_every_order_layout_and_slicing_gives_one_value(net, data):
     job, plan = data.draw(plans(net))
     assume(plan.slices <= 48)
@@ -104,7 +104,7 @@ def test_every_order_layout_and_slicing_gives_one_value(net, data):
         assert_close(value.reshape(net.shape), oracle(net, arrays))
 
 
-@given(networks(max_nodes=6, max_indices=8, max_size=4, ties=False), st.data())
+@given(networks(max_nodes=11, max_indices=8, max_size=4, ties=False), st.data())
 def test_every_order_layout_and_slicing_gives_one_gradient(net, data):
     job, plan = data.draw(plans(net, derivatives=True))
     assume(plan.slices <= 32)

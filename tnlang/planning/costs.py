@@ -5,21 +5,39 @@ Plans depend only on these fixed figures, never on a clock, so they repeat.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Step, fuse_runs
 from tnlang.planning.tree import Tree
 
-DOT_CALL = 200.0
-MATMUL_CALL = 700.0
-COPY_CALL = 330.0
-MULTIPLY_ADD = 0.018
+DOT_CALL = 160.0
+MATMUL_CALL = 620.0
+COPY_CALL = 220.0
+MULTIPLY_ADD = 0.017
 # Work on static operands is done once, so it counts for this much of a call.
 STATIC_SHARE = 0.01
 CACHED_ELEMENTS = 2**15  # a few tensors of this size fit the second-level cache
 UNPACKED_PRODUCT = 10**6  # up to this many multiply-adds, BLAS does not repack its operands
 _INNER_LOOP = 3.2
 _LARGEST = 10**100  # keeps absurd sizes within the range of floats
-MOST_GATHER_INDICES = 2**16
+_MOST_GATHER_INDICES = 2**16
+# Many tiny operands are joined and permuted in one go, which costs less than viewing each.
+_LARGEST_PACKED = 128
+_FEWEST_PACKED = 8
+
+
+def packed_operands(contraction: Contraction) -> set[int]:
+    tiny = {
+        slot
+        for slot, layout in enumerate(contraction.operands)
+        if slot not in contraction.static and contraction.size(layout) <= _LARGEST_PACKED
+    }
+    return tiny if len(tiny) >= _FEWEST_PACKED else set()
+
+
+def packing_time(elements: int) -> float:
+    return 0.5 * elements
 
 
 def traffic_time(elements: int) -> float:
@@ -29,8 +47,8 @@ def traffic_time(elements: int) -> float:
     return min(elements, _LARGEST) * (0.05 if elements <= 2**20 else 0.12)
 
 
-def matrix_time(m: int, k: int, n: int, crossed: bool = False) -> float:
-    """One (m x k)(k x n) product; `crossed` when k runs fastest in both operands."""
+def _matrix_time(m: int, k: int, n: int, crossed: bool) -> float:
+    """One (m x k)(k x n) product; `crossed` when k runs fastest in both factors."""
     if m * n * k > _LARGEST:
         return float(_LARGEST)
     if m == n == 1:
@@ -38,31 +56,51 @@ def matrix_time(m: int, k: int, n: int, crossed: bool = False) -> float:
     if m == 1 or n == 1:
         return 20 + 0.08 * m * n * k + (m * n if crossed else 0.05 * m * n)
     if m * n * k <= UNPACKED_PRODUCT and not crossed:
-        return 18 + MULTIPLY_ADD * m * k * (n + -n % 8) + 0.03 * (m * k + k * n + m * n) + 0.3 * m
-    packing = 0.2 * m * k + 0.12 * k * n + 0.1 * m * n
-    return 40 + MULTIPLY_ADD * (m + -m % 4) * k * (n + -n % 4) + packing + 1.5 * m
+        return 18 + MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + 0.02 * (m + n) * k + 0.3 * m
+    packing = 0.2 * m * k + 0.14 * k * n + 0.1 * m * n
+    return 60 + MULTIPLY_ADD * (m + -m % 4) * k * (n + -n % 4) + packing + 1.5 * m
 
 
-def matmul_time(loops: int, m: int, k: int, n: int, crossed: bool) -> float:
-    call = DOT_CALL if loops == 1 else MATMUL_CALL
-    return call + min(loops, _LARGEST) * matrix_time(m, k, n, crossed)
+def matmul_time(loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool]) -> float:
+    """A loop of products. A factor is transposed when it is stored column by column."""
+    left, right = transposed[0] and m > 1, transposed[1] or n == 1
+    if left and right and m * n * k <= UNPACKED_PRODUCT:  # BLAS then works along the columns
+        m, n = n, m
+    each = _matrix_time(m, k, n, crossed=right and not left)
+    if loops == 1:
+        return DOT_CALL + each
+    return MATMUL_CALL + min(loops, _LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
+
+
+def scattered_rows_time(elements: int, row: int) -> float:
+    """What a tensor adds when a product takes it in rows that lie apart, which defeats prefetching."""
+    per_row = 0.2 if elements <= CACHED_ELEMENTS else 2 if elements <= 2**18 else 10
+    return per_row * min(elements // row, _LARGEST)
+
+
+def view_time(size: Callable[[Layout], int], layout: Layout, one: Layout, other: Layout) -> float:
+    """The same, for a tensor seen as matrices with these two sides."""
+    row = one if layout[-1:] == one[-1:] else other
+    if set(layout[len(layout) - len(one) - len(other) :]) == {*one, *other}:
+        return 0.0
+    return scattered_rows_time(size(layout), size(row))
 
 
 def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tuple[float, float]:
-    """A permutation's time as a strided copy, and as a gather through stored indices."""
+    """The time to permute or repeat a tensor by a strided copy, and through stored indices."""
     elements = min(contraction.size(result), _LARGEST)
     runs = fuse_runs(result, [source])
     if len(runs) < 2:
         return COPY_CALL + 0.1 * elements, float("inf")
     run = min(contraction.size(runs[-1]), _LARGEST)
-    strided = result[-1] != source[-1]
-    fixed = COPY_CALL + traffic_time(elements) * (5 if strided else 2)
-    copy = fixed + elements * (_INNER_LOOP / run + (0.4 if strided else 0.08))
+    strided = result[-1:] != source[-1:]
+    traffic = traffic_time(elements) * (5 if strided else 2)
+    copy = COPY_CALL + traffic + elements * (_INNER_LOOP / run + (0.4 if strided else 0.08))
     piece = 1 if strided else run
-    outer = contraction.size(runs[0]) if result[0] == source[0] else 1
-    if piece > 4 or contraction.size(result) > MOST_GATHER_INDICES * piece * outer:
+    outer = contraction.size(runs[0]) if result[:1] == source[:1] else 1
+    if piece > 4 or contraction.size(result) > _MOST_GATHER_INDICES * piece * outer:
         return copy, float("inf")
-    return copy, fixed + elements * ((0.55 if piece != 3 else 2.5) / piece + 0.05)
+    return copy, DOT_CALL + traffic + elements * ((0.5 / piece if piece != 3 else 0.9) + 0.05)
 
 
 def entrywise_time(contraction: Contraction, operands: list[Layout], result: Layout) -> float:
@@ -78,7 +116,7 @@ def entrywise_time(contraction: Contraction, operands: list[Layout], result: Lay
     traffic = sum(traffic_time(contraction.size(layout)) for layout in (*operands, result))
     if len(labels) == len(result) and len(runs) <= 1:
         return DOT_CALL + 0.1 * entries + traffic
-    call = MATMUL_CALL if len(labels) == len(result) else 2 * MATMUL_CALL
+    call = 1.3 * MATMUL_CALL if len(labels) == len(result) else 2.5 * MATMUL_CALL
     return call + entries * ((0.25 if aligned else 0.7) + min(2, 5 / run)) + traffic
 
 
@@ -86,13 +124,17 @@ def step_time(contraction: Contraction, step: Step) -> float:
     layouts = [operand.layout for operand in step.operands]
     result, size = step.result.layout, contraction.size
     if step.matrices is None:
-        if len(layouts) == 1 and len(layouts[0]) == len(result):
+        if len(layouts) == 1 and len(set(layouts[0])) == len(layouts[0]) <= len(result):
             return min(copy_times(contraction, layouts[0], result))
         return entrywise_time(contraction, layouts, result)
     m, k, n = map(size, step.matrices)
-    crossed = all(layout[-1:] == step.matrices.inner[-1:] for layout in layouts)
-    traffic = sum(traffic_time(size(layout)) for layout in (*layouts, result))
-    return matmul_time(size(result) // (m * n), m, k, n, crossed) + traffic
+    rows, inner, columns = step.matrices
+    transposed = layouts[0][-1:] != inner[-1:], layouts[1][-1:] == inner[-1:]
+    sides = (rows, inner), (inner, columns), (rows, columns)
+    return matmul_time(size(result) // (m * n), m, k, n, transposed) + sum(
+        traffic_time(size(layout)) + view_time(size, layout, *pair)
+        for layout, pair in zip((*layouts, result), sides, strict=True)
+    )
 
 
 def tree_time(tree: Tree) -> float:
@@ -106,7 +148,7 @@ def tree_time(tree: Tree) -> float:
             shared = min(size(labels[left] & labels[right]), _LARGEST)
             k = min(size(summed), _LARGEST)
             m, n = sorted((sizes[left] // shared, sizes[right] // shared))
-            time += matmul_time(shared // k, m, k, n, False)
+            time += matmul_time(shared // k, m, k, n, (False, False))
             for factor in (left, right):  # the more labels, the likelier a permutation
                 if not tree.static[factor] and len(labels[factor]) > 2:
                     time += min(0.25, 0.02 * len(labels[factor])) * sizes[factor]

@@ -20,6 +20,9 @@ from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
 from tnlang.planning.tree import Tree
 
 
+_LARGEST_TINY_PRODUCT = 1024
+
+
 class _Reading(NamedTuple):
     """One way to present a factor to a product, with the time of all the work up to it."""
 
@@ -51,6 +54,7 @@ class _Search:
         self.contraction = contraction = tree.contraction
         self.size = cache(contraction.size)
         self.copy_time = cache(lambda a, b: min(costs.copy_times(contraction, a, b)))
+        self.packed = costs.packed_operands(contraction)
         self.root = len(tree.labels) - 1
         # When each label is summed; the output's labels last, in their order.
         self.end = {label: self.root + 1 + n for n, label in enumerate(contraction.output)}
@@ -78,7 +82,10 @@ class _Search:
         tensors = [Tensor(slot, layout) for slot, layout in enumerate(self.contraction.operands)]
         for product in products:
             _, layout, readings, matrices = chosen[product]
-            factors = [steps.arrange(tensors[r.tensor], r.layout) for r in readings]
+            factors = [
+                steps.arrange(steps.arrange(tensors[r.tensor], r.origin.layout), r.layout)
+                for r in readings
+            ]
             tensors.append(steps.add(tuple(factors), layout, matrices))
         return steps.finish(tensors[-1], self.contraction)
 
@@ -94,7 +101,8 @@ class _Search:
             layout = choice.layout
             if product == self.root:
                 return choice.time + (layout != output and self.copy_time(layout, output))
-            breaks = sum([end[a] != end[b] for a, b in pairwise(layout)])
+            # Neighbours that will not be summed together, or stand together in the output.
+            breaks = sum([end[b] - end[a] != (end[a] > self.root) for a, b in pairwise(layout)])
             must_copy = summed and run_of(layout, summed) is None
             return (
                 choice.time
@@ -109,7 +117,9 @@ class _Search:
 
     def _read(self, tensor: int, origin: _Choice, layout: Layout) -> _Reading:
         time = origin.time
-        if layout != origin.layout:
+        if tensor in self.packed:
+            time += costs.packing_time(self.size(layout))
+        elif layout != origin.layout:
             time += self._share(tensor) * self.copy_time(origin.layout, layout)
         return _Reading(time, tensor, origin, layout)
 
@@ -124,25 +134,51 @@ class _Search:
         batch = (labels[small] & labels[large]) - summed
         if summed and not batch:
             return
-        origin = self.choices[small][0]
+        origin, share = self.choices[small][0], self._share(product)
+        tiny = self.tree.size(product) <= _LARGEST_TINY_PRODUCT
         for choice in self.choices[large]:
             layouts = [choice.layout]
             if batch and (choice is self.choices[large][0]):  # the batch last makes long runs
                 layouts.append(tuple(sorted(choice.layout, key=batch.__contains__)))
             for layout in dict.fromkeys(layouts):
-                first = self._read(large, choice, layout)
                 new = tuple([label for label in origin.layout if label not in layout])
-                common = tuple([label for label in layout if label in origin.layout])
                 kept = tuple([label for label in layout if label not in summed])
                 results = [new + kept, kept + new]
                 if product == self.root:
                     results.append(self.contraction.output)
-                for other in dict.fromkeys((origin.layout, new + common)):
-                    second = self._read(small, origin, other)
-                    for result in dict.fromkeys(results):
-                        time = costs.entrywise_time(self.contraction, [layout, other], result)
-                        time = first.time + second.time + self._share(product) * time
-                        yield _Choice(time, result, (first, second))
+                others = [origin.layout, *self._partners(layout, origin.layout, new, not summed)]
+                ways = [(layout, other, result) for other in others for result in results]
+                if tiny and not summed:  # NumPy is far quicker on arrays of one shape
+                    ways += [
+                        (result, result, result)
+                        for result in (new + kept, self._by_end(new + kept))
+                    ]
+                for one, other, result in dict.fromkeys(ways):
+                    first, second = self._read(large, choice, one), self._read(small, origin, other)
+                    time = share * costs.entrywise_time(self.contraction, [one, other], result)
+                    yield _Choice(first.time + second.time + time, result, (first, second))
+            if tiny and not batch:  # an outer product
+                readings = [
+                    self._read(t, c, c.layout) for t, c in ((large, choice), (small, origin))
+                ]
+                time = sum(r.time for r in readings) + share * (
+                    costs.DOT_CALL + self.tree.size(product)
+                )
+                for a, b in (readings, readings[::-1]):
+                    yield _Choice(
+                        time, a.layout + b.layout, (a, b), Matrices(a.layout, (), b.layout)
+                    )
+
+    def _partners(
+        self, large: Layout, small: Layout, new: Layout, repeat: bool
+    ) -> Iterator[Layout]:
+        """Layouts of the small factor that line up with the large one's."""
+        yield new + tuple([label for label in large if label in small])
+        if repeat:  # repeating it along the fastest labels lengthens NumPy's inner loop
+            tail = len(large)
+            while tail and self.size(large[tail:]) < 64:
+                tail -= 1
+            yield new + tuple([label for label in large[:tail] if label in small]) + large[tail:]
 
     def _matrix_products(
         self, product: int, pair: tuple[int, int], summed: set[int]
@@ -168,10 +204,9 @@ class _Search:
                     if self.reversible and not self._reverses_well(one, other, k):
                         continue
                     loops = elements // (m * n)
-                    crossed = one.layout[-1] == other.layout[-1] == inner[-1]
                     for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
-                        slow = crossed or (right.layout[-1] == inner[-1] and columns > 1)
-                        time = costs.matmul_time(loops, rows, k, columns, slow) + traffic
+                        transposed = left.layout[-1] != inner[-1], right.layout[-1] == inner[-1]
+                        time = costs.matmul_time(loops, rows, k, columns, transposed) + traffic
                         found.append((left.time + right.time + share * time, left, right, inner))
         found.sort(key=lambda option: option[0])
         worst = found[0][0] + share * (2 * costs.COPY_CALL + 2 * elements)
@@ -180,8 +215,8 @@ class _Search:
                 break
             matrices = Matrices(left.side, inner, right.side)
             loop_labels = tuple(dict.fromkeys(left.loops + right.loops))
-            for layout, strided in self._results(product, loop_labels, left.side, right.side):
-                extra = strided and share * elements * (0.02 + 1 / size(right.side))
+            for layout, apart in self._results(product, loop_labels, left.side, right.side):
+                extra = apart and share * costs.scattered_rows_time(elements, size(right.side))
                 yield _Choice(time + extra, layout, (left, right), matrices)
 
     def _reverses_well(self, one: _Reading, other: _Reading, k: int) -> bool:
@@ -232,6 +267,8 @@ class _Search:
                 copies[reading.layout] = reading
         return [
             reading._replace(
+                time=reading.time
+                + self._share(product) * costs.view_time(self.size, reading.layout, side, inner),
                 side=side,
                 loops=tuple([x for x in reading.layout if x not in summed and x not in side]),
             )

@@ -19,14 +19,15 @@ from tnlang.planning.tree import Order, Tree
 # Nanoseconds of planning, per operand.
 _GREEDY_TRIAL = 15e3
 _ELIMINATION_TRIAL = 60e3
-_ANNEALING_SWEEP = 12e3
-_RECONFIGURATION = 1.5e6  # per subtree
+_ANNEALING_SWEEP = 8e3
+_RECONFIGURATION = 1e6  # per subtree
 
+_MOST_TRIALS_IN_A_ROUND = 64
 _MOST_FOR_OPTIMAL = 10
 _MOST_FOR_REFINING = 1500  # cotengra's trees recurse, and take quadratic memory
-_USUAL_BUDGET = 3e9
+_USUAL_BUDGET = 2e9
 _LARGEST_BUDGET = 20e9
-USUAL_CALLS = 1000
+USUAL_CALLS = 10_000
 
 
 def planning_budget(time: float, calls: int) -> float:
@@ -126,19 +127,26 @@ class _Search:
                         if has_hyperedges and rng.random() < 0.8
                         else heuristics.sweep(self.contraction, rng.randrange(count))
                     )
-            if trials >= 4 and count <= _MOST_FOR_REFINING:
+            if trials >= 2 and count <= _MOST_FOR_REFINING:
                 for order in dict.fromkeys((self.best, newcomer)):
                     self.refine(order, trials, rng)
             stale_rounds = stale_rounds + 1 if self.times[self.best] > 0.99 * before else 0
-            if stale_rounds >= 3 and trials >= 16 and self.spent > self.times[self.best]:
+            patience = 2 if self.best_stays_small() else 5
+            if stale_rounds >= patience and self.spent > self.times[self.best]:
                 return
-            trials *= 2
+            trials = min(2 * trials, _MOST_TRIALS_IN_A_ROUND)
+
+    def best_stays_small(self) -> bool:
+        """Whether no product outgrows the operands and the result, so that little is left to gain."""
+        tree = Tree(self.contraction, self.best)
+        sizes = [tree.size(tensor) for tensor in range(len(tree.labels))]
+        return max(sizes) <= max(*sizes[: self.count], sizes[-1])
 
     def refine(self, order: Order, trials: int, rng: random.Random) -> None:
         """Anneal a tree, then solve its costliest subtrees exactly."""
         from cotengra import ContractionTree
 
-        sweeps, subtrees = 8 * trials, min(2 * trials, self.count)
+        sweeps, subtrees = 16 * trials, min(4 * trials, self.count)
         if not self.can_afford(
             _ANNEALING_SWEEP * sweeps * self.count + _RECONFIGURATION * subtrees
         ):

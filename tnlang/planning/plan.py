@@ -79,11 +79,24 @@ class Plan:
         return per_call + self.slices * per_slice
 
     @cached_property
+    def packed(self) -> set[int]:
+        """Tiny operands that a call joins, to permute them all at once."""
+        return costs.packed_operands(self.piece).difference(self.sliced_operands)
+
+    def is_packed_copy(self, step: Step) -> bool:
+        (slot, layout), *others = step.operands
+        only_copies = not others and len(layout) == len({*layout} & {*step.result.layout})
+        return only_copies and slot in self.packed
+
+    def _step_time(self, step: Step) -> float:
+        if self.is_packed_copy(step):
+            return costs.packing_time(self.piece.size(step.result.layout))
+        return costs.step_time(self.piece, step)
+
+    @cached_property
     def time(self) -> float:
         """The time model's nanoseconds for one call."""
-        folded, per_call, per_slice = (
-            sum(costs.step_time(self.piece, step) for step in steps) for steps in self.phases
-        )
+        folded, per_call, per_slice = (sum(map(self._step_time, steps)) for steps in self.phases)
         if self.slices > 1:
             cut = [
                 self.piece.operands[n] for n in self.sliced_operands if n not in self.whole.static

@@ -21,7 +21,8 @@ from tnlang.planning.tree import Order, Tree, depth_first
 
 MOST_SLICES = 2**22
 _LAYOUT_SEARCH = 150e3  # nanoseconds of planning, per operand and per unit of beam
-_WIDEST_BEAM = 8
+_FEW_OPERANDS = 12
+_HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
 _KERNEL_CALLS = 30
 
 
@@ -52,20 +53,22 @@ def fastest_plan(request: Request) -> Plan:
     whole = request.contraction
     orders = _orders(request)
     budget = planning_budget(orders[0][0], request.calls)
-    # How many times a search with a beam of one could be paid for.
-    searches = int(budget / (_LAYOUT_SEARCH * len(whole.operands))) if orders[0][0] < 1e15 else 0
-    if searches < 4 or not request.for_numpy:
-        return build_plan(request, orders[0][1], whole.sizes, beam=searches // 2)
+    # How many searches with a beam of one the budget would pay for.
+    searches = int(budget / 2 / (_LAYOUT_SEARCH * len(whole.operands)))
+    if searches < 4 or not request.for_numpy or orders[0][0] > _HOPELESS_TIME:
+        return build_plan(request, orders[0][1], whole.sizes, beam=min(searches, 2))
 
-    rivals = [order for time, order in orders[: searches // 8 + 1] if time < 1.6 * orders[0][0]]
+    rivals = [order for time, order in orders[: searches // 8 + 1] if time < 1.5 * orders[0][0]]
     options = [(order, whole.sizes) for order in rivals]
     if request.derivatives is None and not request.streamed:
-        for order in rivals[:3]:
-            options += [(order, sizes) for sizes in slicing.cache_blockings(whole, order)]
-    plans = [build_plan(request, *option, beam=2) for option in options[: searches // 4]]
+        blockings = [(o, sizes) for o in rivals[:3] for sizes in slicing.cache_blockings(whole, o)]
+        options[2:2] = blockings
+    is_small = len(whole.operands) <= _FEW_OPERANDS
+    beam = min(searches // 4, 8 if is_small else 2)
+    plans = [build_plan(request, *option, beam) for option in options[: searches // (2 * beam)]]
     best = min(plans, key=lambda plan: plan.time)
-    if (beam := min(searches // 2, _WIDEST_BEAM)) > 2:
-        plans = [best, build_plan(request, best.order, best.piece.sizes, beam)]
+    if not is_small and searches >= 16:
+        plans = [best, build_plan(request, best.order, best.piece.sizes, beam=4)]
     return min(plans, key=lambda plan: plan.time)
 
 

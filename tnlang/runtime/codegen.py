@@ -14,13 +14,17 @@ from numpy.typing import NDArray
 
 from tnlang.planning import costs
 from tnlang.planning.buffers import ALIGNMENT
+from tnlang.planning.contraction import Layout
 from tnlang.planning.plan import Plan
-from tnlang.planning.steps import Step
+from tnlang.planning.steps import Step, Tensor, fuse_runs
 from tnlang.runtime.calls import Call, View, to_call
-from tnlang.runtime.interpreter import LARGEST_DOT_RESULT, scatter
+from tnlang.runtime.interpreter import LARGEST_DOT_RESULT, apply, scatter
 from tnlang.runtime.ranges import check_bound, witnesses
 
 Values = Any  # arrays by slot, in a list or a dict
+
+
+_LARGEST_FLAT_GATHER = 256
 
 
 class Workspace(NamedTuple):
@@ -45,6 +49,27 @@ def generate(plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]
     return Workspace(*[writer.names.pop(name) for name in Workspace._fields])
 
 
+def join(arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The arrays' entries, one after another."""
+    try:
+        return np.frombuffer(b"".join(arrays), dtype)  # type: ignore[arg-type]  # 8x concatenate's speed
+    except (TypeError, BufferError, ValueError):  # one is not contiguous
+        return np.concatenate(arrays, axis=None)
+
+
+def matcher(arrays: Sequence[tuple[Sequence[int], Any]]) -> Callable[[Sequence[Any]], bool]:
+    """A quick test for NumPy arrays of just these shapes and dtypes."""
+    names = {f"d{n}": dtype for n, (_, dtype) in enumerate(arrays)}
+    lines = ["def matches(v):", f"    [{', '.join(f'x{n}' for n in range(len(arrays)))}] = v"]
+    for n, (shape, _) in enumerate(arrays):
+        differs = (
+            f"type(x{n}) is not ndarray or x{n}.shape != {tuple(shape)} or x{n}.dtype is not d{n}"
+        )
+        lines.append(f"    if {differs}: return False")
+    exec("\n".join([*lines, "    return True"]), scope := {"ndarray": np.ndarray, **names})
+    return scope.pop("matches")
+
+
 class _Writer:
     def __init__(self, plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]) -> None:
         self.plan = plan
@@ -54,6 +79,7 @@ class _Writer:
             "dtype": dtype,
             "einsum": np.einsum,
             "empty": np.empty,
+            "join": join,
             "matmul": np.matmul,
             "multiply": np.multiply,
             "scatter": scatter,
@@ -71,7 +97,7 @@ class _Writer:
     def function(self, name: str, steps: Sequence[Step], results: list[int]) -> None:
         self.lines.append(f"def {name}(v):")
         checked = witnesses(self.plan) if name == "forward" else ()
-        for step in steps:
+        for step in self.pack(steps):
             call = to_call(self.plan.piece, step)
             if call.result in results:
                 self.fresh.add(call.result)
@@ -84,6 +110,41 @@ class _Writer:
         returned = [self.whole(slot) for slot in results]
         self.emit(f"return {returned[0] if name == 'forward' else '[' + ', '.join(returned) + ']'}")
 
+    def pack(self, steps: Sequence[Step]) -> list[Step]:
+        """Gather the steps' tiny arguments into one buffer, and return the steps still to run."""
+        plan, size = self.plan, self.plan.piece.size
+        sources: list[int] = []
+        indices: dict[int, NDArray[np.intp]] = {}
+        start, rest = 0, []
+        for step in steps:
+            is_copy = plan.is_packed_copy(step) and step is not plan.steps[-1]
+            for slot, layout in step.operands:
+                if slot in plan.packed and slot not in self.arrays:
+                    made = step.result if is_copy else Tensor(slot, layout)
+                    order = (
+                        self.positions(layout, made.layout) if is_copy else np.arange(size(layout))
+                    )
+                    indices[made.slot] = start + order
+                    sources.append(slot)
+                    start += size(layout)
+            if step.result.slot not in indices:
+                rest.append(step)
+        if sources:
+            joined = np.concatenate(list(indices.values()))
+            buffer = np.empty(len(joined), self.names["dtype"])
+            stops = np.cumsum([len(order) for order in indices.values()])
+            self.arrays.update(zip(indices, np.split(buffer, stops[:-1]), strict=True))
+            arguments = "".join(f"v[{slot}], " for slot in sources)
+            index, out = self.constant(joined), self.constant(buffer)
+            self.emit(f"join(({arguments}), dtype).take({index}, None, {out}, 'clip')")
+        return rest
+
+    def positions(self, source: Layout, result: Layout) -> NDArray[np.intp]:
+        """Where each entry of a copy comes from."""
+        step = Step((Tensor(0, source),), Tensor(1, result))
+        entries = np.arange(self.plan.piece.size(source))
+        return apply(to_call(self.plan.piece, step).operation, [entries]).reshape(-1)
+
     def emit(self, line: str) -> None:
         self.lines.append(f"    {line}")
 
@@ -92,7 +153,7 @@ class _Writer:
 
     def statement(self, step: Step, call: Call) -> str:
         kind, views, result, equation = call.operation
-        if kind == "copy" and (gather := self.gather(step, call)):
+        if kind == "copy" and (gather := self.gather(step)):
             return gather
         operands = [self.view(*pair) for pair in zip(call.operands, views, strict=True)]
         listed, out = ", ".join(operands), self.view(call.result, result)
@@ -108,22 +169,25 @@ class _Writer:
             return f"scatter({equation!r}, {listed}, {out})"
         return f"{out}[...] = {listed}"
 
-    def gather(self, step: Step, call: Call) -> str | None:
-        """A permutation with short runs as `take` with stored indices, if that is quicker."""
-        source, result = step.operands[0].layout, step.result.layout
-        if len(source) != len(result):
-            return None
+    def gather(self, step: Step) -> str | None:
+        """A copy with short runs as `take` with stored indices, if that is quicker."""
+        (slot, source), (made, result) = step.operands[0], step.result
+        size = self.plan.piece.size
         copy_time, gather_time = costs.copy_times(self.plan.piece, source, result)
-        shape, axes = call.operation.operands[0]
-        if copy_time <= gather_time or axes is None:
+        if copy_time <= gather_time:
             return None
-        start, stop = int(axes[0] == 0), len(axes) - (axes[-1] == len(axes) - 1)
-        moved = shape[start:stop]
-        indices = np.arange(math.prod(moved)).reshape(moved)
-        indices = indices.transpose([axis - start for axis in axes[start:stop]]).ravel()
-        view = View((math.prod(shape[:start]), len(indices), math.prod(shape[stop:])))
-        array, out = self.view(call.operands[0], view), self.view(call.result, view)
-        return f"{array}.take({self.constant(indices)}, 1, {out}, 'clip')"
+        if size(result) <= _LARGEST_FLAT_GATHER:
+            indices, out = self.positions(source, result), self.view(made, View((size(result),)))
+            return f"{self.whole(slot)}.take({self.constant(indices)}, None, {out}, 'clip')"
+        runs = fuse_runs(result, [source])
+        head = runs[0] if result[:1] == source[:1] else ()
+        tail = runs[-1] if result[-1:] == source[-1:] else ()
+        moved = [layout[len(head) : len(layout) - len(tail)] for layout in (source, result)]
+        array, out = [
+            self.view(number, View((size(head), size(layout), size(tail))))
+            for number, layout in zip((slot, made), moved, strict=True)
+        ]
+        return f"{array}.take({self.constant(self.positions(*moved))}, 1, {out}, 'clip')"
 
     def constant(self, value: Any) -> str:
         name = f"k{len(self.names)}"

@@ -192,7 +192,7 @@ class Program:
         try:
             if latest and len(source) == len(self._names) and (source is named or not named):
                 given = self._pick(source) if self._pick else [source[n] for n in self._names]
-                if latest.is_numpy and list(map(signature_of, given)) == latest.signature:
+                if latest.matches(given):
                     return latest, given
         except (KeyError, AttributeError, TypeError, IndexError):
             pass

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from tnlang.errors import DataError
+from tnlang.runtime.codegen import matcher
 from tnlang.runtime.executable import NumpyExecutable
 from tnlang.runtime.foreign import ForeignExecutable
 from tnlang.runtime.gradients import Differentiator
@@ -21,7 +22,7 @@ class Variant:
         self, executable: NumpyExecutable | ForeignExecutable, given: Sequence[Array]
     ) -> None:
         self.executable = executable
-        self.signature = list(map(signature_of, given))
+        self._signature = list(map(signature_of, given))
         self.is_numpy = isinstance(executable, NumpyExecutable)
         self.needs_conversion = any(
             is_foreign(array) == self.is_numpy or array.dtype != executable.dtype for array in given
@@ -32,6 +33,11 @@ class Variant:
         self.run: Callable[[Sequence[Array]], Array] = executable.__call__
         if self.needs_conversion:
             self.run = lambda given: executable(list(map(executable.convert, given)))
+
+    @cached_property
+    def matches(self) -> Callable[[Sequence[Array]], bool]:
+        """Whether arguments are NumPy arrays of this signature. It is made at the second call."""
+        return matcher([(shape, dtype) for _, shape, dtype in self._signature])
 
     def converted(self, given: Sequence[Array]) -> Sequence[Array]:
         return list(map(self.executable.convert, given)) if self.needs_conversion else given
