@@ -1,0 +1,63 @@
+"""Alternating least squares."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tnlang.learning.plain import Arrays
+from tnlang.learning.stopping import Watch
+from tnlang.learning.targets.base import LeastSquares, squared_norm
+from tnlang.runtime import Memo
+
+# An update knows the squared error only to rounding, so smaller errors need the residual itself.
+_LEAST_ESTIMATED_ERROR = 1e-5
+
+
+def alternate(
+    problem: LeastSquares, arrays: Arrays, free: Sequence[str], watch: Watch, noise: float
+) -> Arrays:
+    """Sweep until the watch says to stop. Each sweep starts a little beyond the last one's end."""
+    memo = Memo()
+    arrays = balanced(arrays, free)
+    error, previous, momentum = math.inf, None, 0.5
+    if noise:
+        error = problem.error(arrays)
+    while watch.reason is None:
+        level = noise * min(error**2, 0.1) if noise else 0
+        swept = None
+        if previous is not None:
+            ahead = {n: arrays[n] + momentum * (arrays[n] - previous[n]) for n in free}
+            swept = sweep(problem, arrays | ahead, free, memo, level)
+            if swept[1] <= error:
+                momentum = min(1.2 * momentum + 0.02, 1.0)
+            else:
+                swept, momentum = None, momentum / 2
+        previous = arrays if watch.errors else None
+        arrays, error = swept or sweep(problem, arrays, free, memo, level)
+        watch.record(arrays, error)
+    return arrays
+
+
+def sweep(
+    problem: LeastSquares, arrays: Arrays, free: Sequence[str], memo: Memo, noise: float = 0.0
+) -> tuple[Arrays, float]:
+    """Give each free node in turn its best array. Returns the new arrays and their error."""
+    arrays = dict(arrays)
+    for name in free:
+        memo.keep(arrays)
+        ridge = None
+        if noise:
+            ridge = np.array(noise * arrays[name].size / (squared_norm(arrays[name]) or 1.0))
+        arrays[name], objective = problem.update(arrays, name, memo, ridge)
+    error = problem.error_of(objective)
+    return arrays, error if error > _LEAST_ESTIMATED_ERROR else problem.error(arrays)
+
+
+def balanced(arrays: Arrays, free: Sequence[str]) -> Arrays:
+    """The same value from free arrays of equal norms."""
+    norms = [math.sqrt(squared_norm(arrays[name])) for name in free]
+    if not all(norms):
+        return arrays
+    mean = math.exp(sum(map(math.log, norms)) / len(norms))
+    return arrays | {n: arrays[n] * (mean / norm) for n, norm in zip(free, norms, strict=True)}

@@ -1,0 +1,126 @@
+"""The form of a network that the solvers work on: nothing but arrays, one index to an axis."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tnlang.ir import Axes, Fill, Identity, Index, Input, Network, Node, Tie, evaluate
+from tnlang.runtime.constants import constant_array
+from tnlang.transforms import simplify
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class PlainForm:
+    """A network whose nodes are all inputs, and the way to their arrays from those of `original`.
+
+    No node names an index twice, and a summed index has two ends or more and a size above 1.
+    """
+
+    original: Network
+    network: Network
+    constants: Arrays
+    # For each other node: the input whose array it takes, and whether conjugated.
+    sources: dict[str, tuple[str, bool]]
+
+    def spread(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
+        """An array for every plain node, from the original's inputs. Those not given stay out."""
+        plain = dict(self.constants)
+        for name, (source, conjugate) in self.sources.items():
+            if source in arrays:
+                array = arrays[source].reshape(self.shape_of(name))
+                plain[name] = array.conj() if conjugate else array
+        return plain
+
+    def restore(self, name: str, array: np.ndarray) -> np.ndarray:
+        """The array of a plain node, or its gradient, in the terms of the input that it takes."""
+        source, conjugate = self.sources[name]
+        array = array.reshape(self.original.shape_of(self.original.node_by_name[source].axes))
+        return array.conj() if conjugate else array
+
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        extents = self.network.extents
+        return tuple([extents[index] for (index,) in self.network.node_by_name[name].axes])
+
+    def occurrences(self, inputs: Iterable[str]) -> list[str]:
+        """The plain nodes that take the arrays of these inputs."""
+        wanted = set(inputs)
+        return [name for name, (source, _) in self.sources.items() if source in wanted]
+
+
+def plain_form(original: Network) -> PlainForm:
+    """Turn constants, ties, the scale, traces and fused axes into ordinary nodes."""
+    net = original
+    if any(isinstance(node.content, Fill | Identity) for node in net.nodes):
+        net = simplify(net)
+    extents = dict(net.extents)
+    legs = set(legs_of(net))
+    constants, sources, held = {}, {}, {}
+    for node in net.nodes:
+        held[node.name] = [i for i in node.indices if i in legs or extents[i] > 1]
+        source, conjugate = node, getattr(node.content, "conjugate", False)
+        if isinstance(node.content, Tie):
+            source = net.node_by_name[node.content.target]
+        if isinstance(source.content, Input):
+            sources[node.name] = (source.name, conjugate)
+        else:
+            array = constant_array(net, source).reshape([extents[i] for i in held[node.name]])
+            constants[node.name] = array.conj() if conjugate else array
+
+    def add_constant(array: np.ndarray, *indices: str) -> None:
+        name = f"<constant {len(held)}>"
+        held[name], constants[name] = list(indices), array
+
+    for name, indices in list(held.items()):
+        for position, index in enumerate(indices):
+            if index in indices[:position]:
+                indices[position] = f"<axis {position} of {name}>"
+                extents[indices[position]] = extents[index]
+                add_constant(np.eye(extents[index]), index, indices[position])
+    for index, ends in Counter(i for indices in held.values() for i in indices).items():
+        if ends == 1 and index not in legs:
+            add_constant(np.ones(extents[index]), index)
+    if net.scale:
+        add_constant(np.array(math.prod(evaluate(f, net.size_values) for f in net.scale) * 1.0))
+    nodes = [Node(name, separate(indices)) for name, indices in held.items()]
+    return PlainForm(original, network_of(nodes, net.output, extents), constants, sources)
+
+
+def network_of(nodes: Sequence[Node], output: Axes, extents: Mapping[str, int]) -> Network:
+    """The product of some nodes, summed over every index that `output` does not name."""
+    legs = {index for axis in output for index in axis}
+    used = {index: None for node in nodes for index in node.indices}
+    indices = [Index(i, "leg" if i in legs else "hyperedge", extents[i]) for i in used]
+    return Network((), tuple(indices), tuple(nodes), output)
+
+
+def with_samples(plain: PlainForm, inputs: np.ndarray) -> PlainForm:
+    """The network applied to a batch: its leading axes are summed against those of `inputs[n]`."""
+    net, order = plain.network, inputs.ndim - 1
+    summed = [leg for axis in net.output[:order] for leg in axis]
+    node = Node("<samples>", separate(["<sample>", *summed]))
+    extents = {**net.extents, "<sample>": len(inputs)}
+    return replace(
+        plain,
+        network=network_of([*net.nodes, node], (("<sample>",), *net.output[order:]), extents),
+        constants={
+            **plain.constants,
+            node.name: inputs.reshape([extents[i] for i in node.indices]),
+        },
+    )
+
+
+def separate(indices: Iterable[str]) -> Axes:
+    """An axis for each index."""
+    return tuple([(index,) for index in indices])
+
+
+def legs_of(net: Network) -> list[str]:
+    """The legs in the order of the result."""
+    return [leg for axis in net.output for leg in axis]

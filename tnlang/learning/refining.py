@@ -1,0 +1,82 @@
+"""Improving the arrays of one network: the step that fits and searches are made of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tnlang.ir import Network
+from tnlang.learning.alternating import alternate
+from tnlang.learning.descent import descend
+from tnlang.learning.environments import double_layer, two_layers
+from tnlang.learning.plain import Arrays, plain_form
+from tnlang.learning.stopping import Watch
+from tnlang.learning.targets.base import LeastSquares, Target
+from tnlang.runtime import Memo
+
+_LARGEST_GRAM_ORDER = 3000
+
+
+class Refined(NamedTuple):
+    arrays: Arrays
+    error: float
+    sweeps: int
+    reason: str
+
+
+def refine(
+    target: Target,
+    net: Network,
+    arrays: Mapping[str, np.ndarray],
+    *,
+    free: Iterable[str] | None = None,
+    sweeps: int,
+    tol: float | None = None,
+    stall: float = 1e-3,
+    give_up: bool = False,
+    deadline: float = math.inf,
+    on_sweep: Callable[[Arrays, float], None] | None = None,
+) -> Refined:
+    """Improve the `free` inputs (by default all) for at least one sweep, and at most `sweeps`.
+
+    It stops once the error is at most `tol`, when a sweep gains less than the share `stall`, when
+    `time.time()` passes `deadline`, or, with `give_up`, when `tol` is out of reach at this rate.
+    """
+    problem = target.problem(net)
+    plain = problem.plain
+    inputs = dict(arrays)
+    names = list(net.inputs if free is None else free)
+    nodes = plain.occurrences(names)
+    watch = Watch(sweeps, tol, stall, give_up, deadline, on_sweep or (lambda *_: None))
+    if isinstance(problem, LeastSquares) and len(nodes) == len(names) and _is_small(problem, nodes):
+
+        def as_inputs(swept: Arrays) -> Arrays:
+            return inputs | {plain.sources[n][0]: plain.restore(n, swept[n]) for n in nodes}
+
+        if on_sweep is not None:
+            watch.on_sweep = lambda swept, error: on_sweep(as_inputs(swept), error)
+        noise = problem.reference**2 / target.observations if target.is_partial else 0.0
+        inputs = as_inputs(alternate(problem, plain.spread(inputs), nodes, watch, noise))
+    else:
+        inputs = descend(problem, inputs, names, watch)
+    return Refined(inputs, watch.errors[-1], len(watch.errors), str(watch.reason))
+
+
+def _is_small(problem: LeastSquares, nodes: list[str]) -> bool:
+    return all(problem.gram_order(name) <= _LARGEST_GRAM_ORDER for name in nodes)
+
+
+def gram_factors(
+    net: Network, arrays: Mapping[str, np.ndarray], node: str, memo: Memo | None = None
+) -> list[tuple[tuple[str, ...], np.ndarray]]:
+    """The Kronecker factors of a node's Gram matrix, each with the indices that it acts on.
+
+    Rows belong to the conjugated layer. Blocks along a leg that other nodes share are averaged.
+    """
+    plain = plain_form(net)
+    gram, spread = double_layer(plain.network, True).gram(node), plain.spread(arrays)
+    matrices = gram.matrices(two_layers(spread, spread), memo)
+    return [(f.links, m.mean(0)) for f, m in zip(gram.factors, matrices, strict=False)]

@@ -1,0 +1,189 @@
+"""Targets that state the whole tensor: an array, or a sum of networks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tnlang.ir import Network, Node
+from tnlang.learning.environments import DoubleLayer, double_layer, overlap, two_layers
+from tnlang.learning.equations import solve_kronecker
+from tnlang.learning.plain import Arrays, PlainForm, legs_of, network_of, plain_form, separate
+from tnlang.learning.targets.base import LeastSquares, Target, squared_norm, time_of
+from tnlang.runtime import Kernel, Memo, kernel
+
+_DATA = "<data>"
+
+
+class Term(NamedTuple):
+    """A plain network with its arrays."""
+
+    network: Network
+    arrays: Arrays
+
+
+def dense_term(net: Network, array: np.ndarray) -> Term:
+    """An array as a network of one node, with the legs of `net`."""
+    legs = legs_of(net)
+    data = network_of([Node(_DATA, separate(legs))], net.output, net.extents)
+    return Term(data, {_DATA: array.reshape([net.extents[leg] for leg in legs])})
+
+
+def inner_product(first: Term, second: Term) -> float:
+    value = overlap(first.network, second.network).value
+    return float(value(two_layers(first.arrays, second.arrays)).real)
+
+
+class FullProblem(LeastSquares):
+    """Fitting a sum of terms, of squared norm `energy`, by inner products alone."""
+
+    def __init__(
+        self,
+        plain: PlainForm,
+        terms: Sequence[Term],
+        energy: float,
+        reference: float = 1.0,
+        factored: bool = True,
+    ) -> None:
+        self.plain, self.reference = plain, reference
+        self._terms, self._energy, self._factored = terms, energy, factored
+        self._overlaps = [overlap(plain.network, term.network) for term in terms]
+
+    def error(self, arrays: Arrays) -> float:
+        return self.error_of(self._objective(arrays))
+
+    def rhs(self, arrays: Arrays, name: str, memo: Memo | None) -> np.ndarray:
+        first, *others = [
+            product.without(name)(two_layers(arrays, term.arrays), memo)
+            for product, term in zip(self._overlaps, self._terms, strict=True)
+        ]
+        return sum(others, first)
+
+    def update(
+        self, arrays: Arrays, name: str, memo: Memo, ridge: np.ndarray | None = None
+    ) -> tuple[np.ndarray, float]:
+        gram = self._double_layer.gram(name)
+        matrices = gram.matrices(two_layers(arrays, arrays), memo)
+        rhs = gram.fold(self.rhs(arrays, name, memo))
+        penalty = 0.0
+        if ridge is not None:
+            weights = gram.fold(np.broadcast_to(ridge, arrays[name].shape)).mean(-1, keepdims=True)
+            matrices = [matrices[0] + weights * np.eye(gram.layout[1])]
+        solution = solve_kronecker(matrices, rhs, gram.fold(arrays[name]))
+        if ridge is not None:
+            penalty = np.vdot(solution, weights * solution).real
+        return gram.unfold(solution), self._energy - np.vdot(rhs, solution).real - penalty
+
+    def gradients(self, arrays: Arrays, names: Sequence[str]) -> tuple[float, Arrays]:
+        own, layers, memo = overlap(*[self.plain.network] * 2), two_layers(arrays, arrays), Memo()
+        return self._objective(arrays), {
+            name: 2 * (own.without(name)(layers, memo) - self.rhs(arrays, name, memo))
+            for name in names
+        }
+
+    def norm(self, arrays: Arrays) -> float:
+        model = Term(self.plain.network, arrays)
+        return math.sqrt(abs(inner_product(model, model)))
+
+    def gram_order(self, name: str) -> int:
+        return max([factor.shape[1] for factor in self._double_layer.gram(name).factors], default=1)
+
+    def sweep_cost(self, names: Sequence[str]) -> float:
+        flops, calls = 0.0, 0
+        for name in names:
+            gram = self._double_layer.gram(name)
+            # Neighbouring nodes share about half of the work on their right-hand sides.
+            flops += sum(product.without(name).flops for product in self._overlaps) / 2
+            for factor in gram.factors:
+                flops += factor.kernel.flops + 3 * math.prod(factor.shape) * factor.shape[1]
+                flops += 4 * math.prod(gram.layout) * factor.shape[1]
+            calls += 2 + 2 * len(gram.factors)
+        return time_of(flops, calls)
+
+    @cached_property
+    def _double_layer(self) -> DoubleLayer:
+        return double_layer(self.plain.network, self._factored)
+
+    def _objective(self, arrays: Arrays) -> float:
+        model = Term(self.plain.network, arrays)
+        own = inner_product(model, model)
+        objective = self._energy - 2 * sum(inner_product(model, t) for t in self._terms) + own
+        # The difference of squares cannot show an error below this.
+        return max(objective, math.ulp(own))
+
+
+class DenseProblem(FullProblem):
+    """Fitting an array, whose residual can be formed."""
+
+    def __init__(
+        self,
+        plain: PlainForm,
+        data: np.ndarray,
+        energy: float,
+        reference: float = 1.0,
+        factored: bool = True,
+    ) -> None:
+        super().__init__(plain, [dense_term(plain.network, data)], energy, reference, factored)
+        self._data = data
+
+    @cached_property
+    def value(self) -> Kernel:
+        return kernel(self.plain.network)
+
+    def residual(self, arrays: Arrays) -> np.ndarray:
+        return np.asarray(self._data - self.value(arrays))
+
+    def gradients(self, arrays: Arrays, names: Sequence[str]) -> tuple[float, Arrays]:
+        residual = self.residual(arrays)
+        pulled = pull_back(self.plain, residual, arrays, names)
+        return squared_norm(residual), {name: -2 * array for name, array in pulled.items()}
+
+    def _objective(self, arrays: Arrays) -> float:
+        return squared_norm(self.residual(arrays))
+
+
+def pull_back(plain: PlainForm, data: np.ndarray, arrays: Arrays, names: Sequence[str]) -> Arrays:
+    """An array of the result's shape, contracted with the conjugate environment of each node."""
+    term, memo = dense_term(plain.network, data), Memo()
+    product, layers = overlap(plain.network, term.network), two_layers(arrays, term.arrays)
+    return {name: product.without(name)(layers, memo) for name in names}
+
+
+class DenseTarget(Target):
+    """An array with no missing entry."""
+
+    dense: np.ndarray
+
+    def __init__(self, data: np.ndarray, unit: float) -> None:
+        self.dense, self.unit, self.shape, self.dtype = data, unit, data.shape, data.dtype
+        self._energy = squared_norm(data)
+
+    def problem(self, net: Network) -> DenseProblem:
+        return DenseProblem(plain_form(net), self.dense, self._energy)
+
+    def residual(self, net: Network, arrays: Mapping[str, np.ndarray]) -> Target:
+        problem = self.problem(net)
+        return DenseTarget(problem.residual(problem.plain.spread(arrays)), self.unit)
+
+
+class NetworkTarget(Target):
+    """Networks that add up to a tensor which is never formed."""
+
+    def __init__(self, terms: Sequence[Term], unit: float) -> None:
+        self.terms, self.unit, self.shape = terms, unit, terms[0].network.shape
+        self.dtype = np.result_type(*{a.dtype for term in terms for a in term.arrays.values()})
+        self._energy = sum(inner_product(first, second) for first in terms for second in terms)
+
+    def problem(self, net: Network) -> FullProblem:
+        return FullProblem(plain_form(net), self.terms, self._energy)
+
+    def residual(self, net: Network, arrays: Mapping[str, np.ndarray]) -> Target:
+        plain = plain_form(net)
+        negated = plain.spread(arrays)
+        name = next(iter(negated))
+        negated[name] = -negated[name]
+        return NetworkTarget([*self.terms, Term(plain.network, negated)], self.unit)

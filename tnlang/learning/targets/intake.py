@@ -1,0 +1,75 @@
+"""Checking and normalising the caller's data, once."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from tnlang.errors import DataError, LimitError
+from tnlang.ir import Network
+from tnlang.learning.checks import as_floats, input_arrays
+from tnlang.learning.data import Entries, Loss, Samples
+from tnlang.learning.environments import two_layers
+from tnlang.learning.model import Model
+from tnlang.learning.plain import plain_form
+from tnlang.learning.targets.base import Target, unit_of
+from tnlang.learning.targets.entries import EntriesTarget
+from tnlang.learning.targets.full import DenseTarget, NetworkTarget, Term
+from tnlang.learning.targets.loss import LossTarget
+from tnlang.learning.targets.samples import SamplesTarget
+from tnlang.runtime import compile
+from tnlang.transforms import inner
+
+
+def as_target(data: Any) -> Target:
+    """The target for an array, `Entries`, `Samples`, a `Model` or a `Loss`."""
+    match data:
+        case Entries():
+            seen = ~np.isnan(data.values)
+            return _from_entries(data.indices.T.compress(seen, 1), data.values[seen], data.shape)
+        case Samples():
+            x_unit, y_unit = unit_of(data.X) / math.sqrt(data.X[0].size), unit_of(data.Y)
+            return SamplesTarget(data.X / x_unit, data.Y / y_unit, y_unit / x_unit)
+        case Model():
+            return _from_model(data)
+        case Loss():
+            return LossTarget(data)
+        case Network() | str() | os.PathLike():
+            raise DataError(
+                "the first argument is the data: an array, Entries, Samples, a Model or a Loss, "
+                f"not a {type(data).__name__}; the network comes second"
+            )
+    return _from_array(as_floats(data, "the data", missing=True))
+
+
+def _from_array(array: np.ndarray) -> Target:
+    if not array.size:
+        raise DataError(f"the data are empty: their shape is {array.shape}")
+    if np.isnan(np.vdot(array, array)) and (missing := np.isnan(array)).any():
+        return _from_entries(np.argwhere(~missing).T, array[~missing], array.shape)
+    unit = unit_of(array)
+    return DenseTarget(np.asarray(array / unit), unit)
+
+
+def _from_entries(coordinates: np.ndarray, values: np.ndarray, shape: tuple[int, ...]) -> Target:
+    if not values.size:
+        raise DataError("the data have no observed entry")
+    unit = unit_of(values)
+    return EntriesTarget(np.ascontiguousarray(coordinates), values / unit, shape, unit)
+
+
+def _from_model(model: Model) -> Target:
+    plain = plain_form(model.network)
+    arrays = plain.spread(input_arrays(model.network, model.arrays, "the model"))
+    mantissa, exponent = compile(inner(*[plain.network] * 2)).scaled(two_layers(arrays, arrays))
+    digits = (math.log10(abs(mantissa)) + exponent) / 2 if mantissa else 0.0
+    if abs(digits) > 300:
+        raise LimitError(f"the model's norm, about 1e{digits:.0f}, is out of the range of floats")
+    # Every array gets the same norm, so that no partial product leaves the range.
+    units = {name: unit_of(array) for name, array in arrays.items()}
+    norm = 10 ** ((sum(map(math.log10, units.values())) - digits) / len(arrays))
+    arrays = {name: array / units[name] * norm for name, array in arrays.items()}
+    return NetworkTarget([Term(plain.network, arrays)], 10**digits)
