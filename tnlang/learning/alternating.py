@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from tnlang.learning.plain import Arrays
 from tnlang.learning.stopping import Watch
 from tnlang.learning.targets.base import LeastSquares, squared_norm

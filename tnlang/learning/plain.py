@@ -34,14 +34,14 @@ class PlainForm:
         plain = dict(self.constants)
         for name, (source, conjugate) in self.sources.items():
             if source in arrays:
-                array = arrays[source].reshape(self.shape_of(name))
+                array = reshaped(arrays[source], self.shape_of(name))
                 plain[name] = array.conj() if conjugate else array
         return plain
 
     def restore(self, name: str, array: np.ndarray) -> np.ndarray:
         """The array of a plain node, or its gradient, in the terms of the input that it takes."""
         source, conjugate = self.sources[name]
-        array = array.reshape(self.original.shape_of(self.original.node_by_name[source].axes))
+        array = reshaped(array, self.original.shape_of(self.original.node_by_name[source].axes))
         return array.conj() if conjugate else array
 
     def shape_of(self, name: str) -> tuple[int, ...]:
@@ -111,9 +111,14 @@ def with_samples(plain: PlainForm, inputs: np.ndarray) -> PlainForm:
         network=network_of([*net.nodes, node], (("<sample>",), *net.output[order:]), extents),
         constants={
             **plain.constants,
-            node.name: inputs.reshape([extents[i] for i in node.indices]),
+            node.name: reshaped(inputs, tuple([extents[i] for i in node.indices])),
         },
     )
+
+
+def reshaped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The very same array where it has that shape already, so that a memo recognises it."""
+    return array if array.shape == shape else array.reshape(shape)
 
 
 def separate(indices: Iterable[str]) -> Axes:

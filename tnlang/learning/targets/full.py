@@ -12,7 +12,7 @@ import numpy as np
 from tnlang.ir import Network, Node
 from tnlang.learning.environments import DoubleLayer, double_layer, overlap, two_layers
 from tnlang.learning.equations import solve_kronecker
-from tnlang.learning.plain import Arrays, PlainForm, legs_of, network_of, plain_form, separate
+from tnlang.learning.plain import Arrays, PlainForm, network_of, plain_form
 from tnlang.learning.targets.base import LeastSquares, Target, squared_norm, time_of
 from tnlang.runtime import Kernel, Memo, kernel
 
@@ -28,9 +28,8 @@ class Term(NamedTuple):
 
 def dense_term(net: Network, array: np.ndarray) -> Term:
     """An array as a network of one node, with the legs of `net`."""
-    legs = legs_of(net)
-    data = network_of([Node(_DATA, separate(legs))], net.output, net.extents)
-    return Term(data, {_DATA: array.reshape([net.extents[leg] for leg in legs])})
+    data = network_of([Node(_DATA, net.output)], net.output, net.extents)
+    return Term(data, {_DATA: array})
 
 
 def inner_product(first: Term, second: Term) -> float:
