@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tnlang.planning.blas import Blas
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Step, fuse_runs
 from tnlang.planning.tree import Tree
@@ -14,11 +15,14 @@ from tnlang.planning.tree import Tree
 DOT_CALL = 160.0
 MATMUL_CALL = 620.0
 COPY_CALL = 220.0
-MULTIPLY_ADD = 0.017
+_MULTIPLY_ADD = 0.017
+_WORK_PER_THREAD = 2**18  # multiply-adds
+_THREAD_START = 15e3
 # Work on static operands is done once, so it counts for this much of a call.
 STATIC_SHARE = 0.01
 CACHED_ELEMENTS = 2**15  # a few tensors of this size fit the second-level cache
-UNPACKED_PRODUCT = 10**6  # up to this many multiply-adds, BLAS does not repack its operands
+_LARGEST_UNPACKED = 10**6  # up to this many multiply-adds, BLAS does not repack its operands
+_FIRST_CACHE = 2**12  # elements
 _INNER_LOOP = 3.2
 _LARGEST = 10**100  # keeps absurd sizes within the range of floats
 _MOST_GATHER_INDICES = 2**16
@@ -47,29 +51,37 @@ def traffic_time(elements: int) -> float:
     return min(elements, _LARGEST) * (0.05 if elements <= 2**20 else 0.12)
 
 
-def _matrix_time(m: int, k: int, n: int, crossed: bool) -> float:
-    """One (m x k)(k x n) product; `crossed` when k runs fastest in both factors."""
-    if m * n * k > _LARGEST:
+def matmul_time(
+    loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool], blas: Blas
+) -> float:
+    """A loop of (m x k)(k x n) products. A factor is transposed when stored column by column."""
+    work = m * n * k
+    if work > _LARGEST:
         return float(_LARGEST)
-    if m == n == 1:
-        return 6 + 0.08 * k
-    if m == 1 or n == 1:
-        return 20 + 0.08 * m * n * k + (m * n if crossed else 0.05 * m * n)
-    if m * n * k <= UNPACKED_PRODUCT and not crossed:
-        return 18 + MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + 0.02 * (m + n) * k + 0.3 * m
-    packing = 0.2 * m * k + 0.14 * k * n + 0.1 * m * n
-    return 60 + MULTIPLY_ADD * (m + -m % 4) * k * (n + -n % 4) + packing + 1.5 * m
-
-
-def matmul_time(loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool]) -> float:
-    """A loop of products. A factor is transposed when it is stored column by column."""
     left, right = transposed[0] and m > 1, transposed[1] or n == 1
-    if left and right and m * n * k <= UNPACKED_PRODUCT:  # BLAS then works along the columns
-        m, n = n, m
-    each = _matrix_time(m, k, n, crossed=right and not left)
+    crossed = right and not left  # k runs fastest in both factors
+    if m == n == 1:
+        each = 6 + 0.08 * k
+    elif m == 1 or n == 1:
+        each = 20 + _threaded(0.08, work, blas) + (m * n if crossed else 0.05 * m * n)
+    elif blas.avx512 and work <= _LARGEST_UNPACKED and not crossed:
+        if left and right:  # BLAS then works along the columns
+            m, n = n, m
+        reads = 0.02 * m * k + (0.02 if k * n <= _FIRST_CACHE else 0.07) * k * n
+        each = 18 + _MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + reads + 0.3 * m
+    else:
+        padded = (m + -m % 4) * k * (n + -n % 4)
+        packing = 0.2 * m * k + 0.14 * k * n + 0.1 * m * n + 1.5 * m
+        each = 100 + _threaded(_MULTIPLY_ADD * (1 if blas.avx512 else 2), padded, blas) + packing
     if loops == 1:
         return DOT_CALL + each
     return MATMUL_CALL + min(loops, _LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
+
+
+def _threaded(rate: float, work: int, blas: Blas) -> float:
+    """Threads share the arithmetic; moving data between their caches eats the other gains."""
+    threads = min(blas.threads, work // _WORK_PER_THREAD)
+    return rate * work if threads < 2 else rate * work / (0.2 + 0.8 * threads) + _THREAD_START
 
 
 def scattered_rows_time(elements: int, row: int) -> float:
@@ -120,7 +132,7 @@ def entrywise_time(contraction: Contraction, operands: list[Layout], result: Lay
     return call + entries * ((0.25 if aligned else 0.7) + min(2, 5 / run)) + traffic
 
 
-def step_time(contraction: Contraction, step: Step) -> float:
+def step_time(contraction: Contraction, step: Step, blas: Blas) -> float:
     layouts = [operand.layout for operand in step.operands]
     result, size = step.result.layout, contraction.size
     if step.matrices is None:
@@ -131,14 +143,15 @@ def step_time(contraction: Contraction, step: Step) -> float:
     rows, inner, columns = step.matrices
     transposed = layouts[0][-1:] != inner[-1:], layouts[1][-1:] == inner[-1:]
     sides = (rows, inner), (inner, columns), (rows, columns)
-    return matmul_time(size(result) // (m * n), m, k, n, transposed) + sum(
+    time = matmul_time(size(result) // (m * n), m, k, n, transposed, blas)
+    return time + sum(
         traffic_time(size(layout)) + view_time(size, layout, *pair)
         for layout, pair in zip((*layouts, result), sides, strict=True)
     )
 
 
 def tree_time(tree: Tree) -> float:
-    """A tree's likely time, before its layouts are chosen."""
+    """A tree's likely time, before its layouts are chosen. It is the same on every machine."""
     size, labels = tree.contraction.size, tree.labels
     sizes = [min(size(held), _LARGEST) for held in labels]
     total = 0.0
@@ -148,7 +161,7 @@ def tree_time(tree: Tree) -> float:
             shared = min(size(labels[left] & labels[right]), _LARGEST)
             k = min(size(summed), _LARGEST)
             m, n = sorted((sizes[left] // shared, sizes[right] // shared))
-            time += matmul_time(shared // k, m, k, n, (False, False))
+            time += matmul_time(shared // k, m, k, n, (False, False), Blas())
             for factor in (left, right):  # the more labels, the likelier a permutation
                 if not tree.static[factor] and len(labels[factor]) > 2:
                     time += min(0.25, 0.02 * len(labels[factor])) * sizes[factor]

@@ -30,7 +30,7 @@ def multiply_smallest_first(tree: Tree, tensors: Iterable[int]) -> int:
 
 
 def sweep(contraction: Contraction, start: int) -> Order:
-    """Grow one tensor from `start`, always by the neighbour that leaves it smallest."""
+    """Grow one tensor from `start`, always by the neighbour that leaves it the fewest labels."""
     tree = Tree(contraction)
     holders = [held if len(held) <= _MOST_HOLDERS else set() for held in _tensors_by_label(tree)]
     for label in contraction.output:
@@ -38,15 +38,20 @@ def sweep(contraction: Contraction, start: int) -> Order:
     count = len(contraction.operands)
     waiting = dict.fromkeys([*range(start, count), *range(start)])
     seen: dict[int, int] = {}  # when each tensor first became a neighbour
+
+    def rank(front: int, tensor: int) -> tuple[bool, int, int, int, int]:
+        # Counting labels before sizes keeps the two rails of a ladder in step.
+        kept = tree.kept_by(front, tensor)
+        only_adds = kept >= tree.labels[tensor] and kept != tree.labels[front]
+        age = seen.setdefault(tensor, len(tree.pairs))
+        return only_adds, len(kept), contraction.size(kept), age, tensor
+
     pieces = []
     while waiting:
         front = next(iter(waiting))
         del waiting[front]
         while near := {t for x in tree.labels[front] for t in holders[x] if t in waiting}:
-            _, _, nearest = min(
-                (contraction.size(tree.kept_by(front, t)), seen.setdefault(t, len(tree.pairs)), t)
-                for t in near
-            )
+            *_, nearest = min(rank(front, tensor) for tensor in near)
             del waiting[nearest]
             front = tree.multiply(front, nearest)
         pieces.append(front)

@@ -14,6 +14,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tnlang.planning import costs
+from tnlang.planning.blas import Blas
 from tnlang.planning.contraction import Layout
 from tnlang.planning.layouts import leaf_layout
 from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
@@ -43,14 +44,14 @@ class _Choice(NamedTuple):
     matrices: Matrices | None = None
 
 
-def search_layouts(tree: Tree, beam: int, reversible: bool) -> tuple[Step, ...]:
+def search_layouts(tree: Tree, beam: int, blas: Blas, reversible: bool) -> tuple[Step, ...]:
     """Turn a tree into steps. `reversible` avoids loops whose gradient needs a large temporary."""
-    return _Search(tree, beam, reversible).steps()
+    return _Search(tree, beam, blas, reversible).steps()
 
 
 class _Search:
-    def __init__(self, tree: Tree, beam: int, reversible: bool) -> None:
-        self.tree, self.beam, self.reversible = tree, beam, reversible
+    def __init__(self, tree: Tree, beam: int, blas: Blas, reversible: bool) -> None:
+        self.tree, self.beam, self.blas, self.reversible = tree, beam, blas, reversible
         self.contraction = contraction = tree.contraction
         self.size = cache(contraction.size)
         self.copy_time = cache(lambda a, b: min(costs.copy_times(contraction, a, b)))
@@ -206,7 +207,9 @@ class _Search:
                     loops = elements // (m * n)
                     for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
                         transposed = left.layout[-1] != inner[-1], right.layout[-1] == inner[-1]
-                        time = costs.matmul_time(loops, rows, k, columns, transposed) + traffic
+                        time = traffic + costs.matmul_time(
+                            loops, rows, k, columns, transposed, self.blas
+                        )
                         found.append((left.time + right.time + share * time, left, right, inner))
         found.sort(key=lambda option: option[0])
         worst = found[0][0] + share * (2 * costs.COPY_CALL + 2 * elements)

@@ -38,10 +38,13 @@ def planning_budget(time: float, calls: int) -> float:
 
 @lru_cache(maxsize=8192)
 def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
-    """The best few orders for `calls` calls, with their estimated times, quickest first."""
+    """The best few orders for `calls` calls, with their estimated times, the quickest first."""
     search = _Search(contraction, calls, seed)
     search.run()
-    return tuple(sorted([(time, order) for order, time in search.times.items()])[:6])
+    ranked = sorted(search.times, key=search.times.__getitem__)
+    # A sweep from the first operand reads row-major arrays as they lie, which only layouts reveal.
+    ranked.sort(key=lambda order: order != search.best and order != search.first_sweep)
+    return tuple([(search.times[order], order) for order in ranked[:6]])
 
 
 class _Search:
@@ -50,6 +53,7 @@ class _Search:
         self.count = len(contraction.operands)
         self.times: dict[Order, float] = {}
         self.best: Order = ()
+        self.first_sweep: Order = ()
         self.spent = 0.0
 
     def run(self) -> None:
@@ -67,9 +71,10 @@ class _Search:
             dict(zip(symbols, self.contraction.sizes, strict=True)),
         )
         self.offer_path(path_basic.optimize_greedy(*self.problem, use_ssa=True))
-        for start in (0, self.count - 1):
-            if self.can_afford(_GREEDY_TRIAL * self.count):
-                self.offer(heuristics.sweep(self.contraction, start))
+        if self.can_afford(2 * _GREEDY_TRIAL * self.count):
+            self.offer(heuristics.sweep(self.contraction, self.count - 1))
+            self.first_sweep = heuristics.sweep(self.contraction, 0)
+            self.offer(self.first_sweep)
         if 1 < len(self.contraction.static) < self.count:
             self.fold_static_first()
         if not (self.count <= _MOST_FOR_OPTIMAL and self.search_exhaustively()):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tnlang.planning import costs
+from tnlang.planning.blas import Blas
 from tnlang.planning.buffers import assign_offsets
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.reverse import Reverse
@@ -26,6 +27,7 @@ class Plan:
     steps: tuple[Step, ...]
     reverse: Reverse | None = None
     streamed: frozenset[int] = frozenset()  # operands that exist only a slice at a time
+    blas: Blas = Blas()
 
     @cached_property
     def chunk_counts(self) -> dict[int, int]:
@@ -91,7 +93,7 @@ class Plan:
     def _step_time(self, step: Step) -> float:
         if self.is_packed_copy(step):
             return costs.packing_time(self.piece.size(step.result.layout))
-        return costs.step_time(self.piece, step)
+        return costs.step_time(self.piece, step, self.blas)
 
     @cached_property
     def time(self) -> float:

@@ -10,6 +10,7 @@ from itertools import chain
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
 from tnlang.planning import slicing
+from tnlang.planning.blas import Blas
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.costs import tree_time
 from tnlang.planning.layout_search import search_layouts
@@ -20,7 +21,7 @@ from tnlang.planning.reverse import reverse
 from tnlang.planning.tree import Order, Tree, depth_first
 
 MOST_SLICES = 2**22
-_LAYOUT_SEARCH = 150e3  # nanoseconds of planning, per operand and per unit of beam
+_LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and unit of beam
 _FEW_OPERANDS = 12
 _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
 _KERNEL_CALLS = 30
@@ -34,6 +35,7 @@ class Request:
     calls: int  # how many calls the plan is expected to serve
     seed: int = 0
     order: Order | None = None
+    blas: Blas = Blas()
     derivatives: tuple[int, ...] | None = None  # operands that a reverse pass is wanted for
     streamed: frozenset[int] = frozenset()
     for_numpy: bool = True  # other libraries copy what a product loops over, and have no `out=`
@@ -54,11 +56,11 @@ def fastest_plan(request: Request) -> Plan:
     orders = _orders(request)
     budget = planning_budget(orders[0][0], request.calls)
     # How many searches with a beam of one the budget would pay for.
-    searches = int(budget / 2 / (_LAYOUT_SEARCH * len(whole.operands)))
+    searches = int(budget / 2 / _layout_search_time(whole, orders[0][1])) if budget > 1e6 else 0
     if searches < 4 or not request.for_numpy or orders[0][0] > _HOPELESS_TIME:
         return build_plan(request, orders[0][1], whole.sizes, beam=min(searches, 2))
 
-    rivals = [order for time, order in orders[: searches // 8 + 1] if time < 1.5 * orders[0][0]]
+    rivals = [order for time, order in orders if time <= 1.5 * orders[0][0]]
     options = [(order, whole.sizes) for order in rivals]
     if request.derivatives is None and not request.streamed:
         blockings = [(o, sizes) for o in rivals[:3] for sizes in slicing.cache_blockings(whole, o)]
@@ -106,6 +108,11 @@ def check_result_fits(elements: int, limit: int, itemsize: int) -> None:
         )
 
 
+def _layout_search_time(contraction: Contraction, order: Order) -> float:
+    products = Tree(contraction, order).labels[len(contraction.operands) :]
+    return _LAYOUT_SEARCH * (4 + sum(len(labels) + 1 for labels in products))
+
+
 def _orders(request: Request) -> tuple[tuple[float, Order], ...]:
     if request.order is None:
         return find_orders(request.contraction, request.calls, request.seed)
@@ -122,7 +129,7 @@ def _sliced(request: Request, order: Order, most_elements: int) -> Plan | None:
             continue
         plan = build_plan(request, order, sizes, beam=0)
         if plan.peak <= most_elements:
-            if planning_budget(plan.time, request.calls) > 4 * _LAYOUT_SEARCH * len(order):
+            if planning_budget(plan.time, request.calls) > 4 * _layout_search_time(whole, order):
                 tuned = build_plan(request, order, sizes, beam=4)
                 return tuned if tuned.peak <= most_elements else plan
             return plan
@@ -134,8 +141,8 @@ def build_plan(request: Request, order: Order, sizes: tuple[int, ...], beam: int
     piece = whole if sizes == whole.sizes else whole.resized(sizes)
     tree = Tree(piece, depth_first(piece, order) if len(order) > 3 else order)
     if beam and request.for_numpy:
-        steps = search_layouts(tree, beam, reversible=wanted is not None)
+        steps = search_layouts(tree, beam, request.blas, reversible=wanted is not None)
     else:
         steps = lay_out(tree, broadcast=request.for_numpy)
     backward = None if wanted is None else reverse(steps, wanted)
-    return Plan(whole, piece, order, steps, backward, request.streamed)
+    return Plan(whole, piece, order, steps, backward, request.streamed, request.blas)

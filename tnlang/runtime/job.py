@@ -10,6 +10,7 @@ from typing import Any
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import available_memory
+from tnlang.planning.blas import Blas, current_blas
 from tnlang.planning.contraction import lower
 from tnlang.planning.order import USUAL_CALLS, order_from_path
 from tnlang.planning.plan import Plan
@@ -20,6 +21,7 @@ from tnlang.runtime.interpreter import Array
 from tnlang.runtime.operands import ConstantStore, Operands
 
 _SURELY_AVAILABLE = 2**26  # bytes; below this, asking the system costs more than it tells
+_FEW_CALLS = 10  # too few to repay the milliseconds that looking up the BLAS library takes
 _MOST_AXES = 64
 
 
@@ -57,12 +59,15 @@ class Job:
         self.operands = Operands(self.lowered, arguments, bound, store)
         # With no arguments nothing is worth storing but the result.
         static = frozenset(self.operands.static if arguments else ())
-        default_effort = USUAL_CALLS if arguments else 1
+        calls = options.effort
+        if calls is None:
+            calls = USUAL_CALLS if arguments else 1
         self.request = Request(
             self.lowered.contraction._replace(static=static),
-            default_effort if options.effort is None else options.effort,
+            calls,
             options.seed,
             self._given_order(len(net.nodes)),
+            current_blas() if calls > _FEW_CALLS else Blas(threads=2),
         )
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
