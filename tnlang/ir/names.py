@@ -11,6 +11,10 @@ STATEMENT_KEYWORDS = (
     *("seed", "scale", "output", "for", "if"),
 )
 KEYWORDS = (*STATEMENT_KEYWORDS, "in", "and", "or", "not")
+# These have a meaning of their own, but a spec may also use them as names.
+FUNCTIONS = ("min", "max", "abs", "sqrt", "exp", "log", "sin", "cos")
+LAWS = ("normal", "rademacher")
+BUILT_INS = ("pi", "identity", "conj")
 
 _MEMBER = re.compile(r"(.+)\[(-?\d+(?:,-?\d+)*)\]")
 

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from tnlang.ir.expressions import Expression, Formula, Operation
-from tnlang.ir.graph import Axes, Fill, Identity, Index, Network, Node, Random, Size, Table, Tie
+from tnlang.ir.graph import Axes, Fill, Identity, Index, Input, Network, Node, Random, Size, Table, Tie
 from tnlang.ir.loops import fold_loops
 from tnlang.ir.names import as_ranges, split_name
 
@@ -114,7 +114,7 @@ def node_lines(
         if isinstance(node.content, Random) and node.content.seed != seed:
             seed = node.content.seed
             lines.append(f"seed {seed}")
-        content = contents.get(node.name) or _content_text(node)
+        content = contents.get(node.name) or content_text(node)
         lines.append(f"node {node.name}({axes_text(node.axes)}){content}")
     return fold_loops(lines, variables)
 
@@ -133,8 +133,11 @@ def axes_text(axes: Axes) -> str:
     return ", ".join(parts)
 
 
-def _content_text(node: Node) -> str:
+def content_text(node: Node) -> str:
+    """What follows a node's axes."""
     match node.content:
+        case Input(True):
+            return f" = conj({node.name})"
         case Fill(value):
             return f" = {expression_text(value)}"
         case Table() as table:

@@ -24,7 +24,7 @@ _SYMBOLS = {("OPERATOR", "**"): "^", ("PREFIX", "-"): "neg"}
 def span_of(first: Any, last: Any = None) -> Span:
     """The stretch from one token or part of the tree to another."""
     last = first if last is None else last
-    end = last.end_pos if isinstance(last, Token) else last.span.end
+    end: Any = last.end_pos if isinstance(last, Token) else last.span.end
     if isinstance(first, Token):
         return Span(first.line, first.column, first.start_pos, end)  # type: ignore[arg-type]
     return Span(first.span.line, first.span.column, first.span.start, end)

@@ -11,13 +11,12 @@ from typing import Any
 from tnlang import ir
 from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir.graph import Content
-from tnlang.ir.names import member_name, split_name
+from tnlang.ir.names import LAWS, member_name, split_name
 from tnlang.syntax import tree
 from tnlang.syntax.limits import MAX_PROBLEMS
 from tnlang.syntax.scope import Fault, Scope, Value
 
 INDEX_KINDS = ("leg", "edge", "hyperedge")
-LAWS = ("normal", "rademacher")
 
 
 class Expansion:
@@ -224,14 +223,14 @@ class Expansion:
         pattern, group, code, is_random, _ = statement
         if any(subscript.last is not None for subscript in pattern.subscripts):
             raise Fault("a node's name takes no range; declare a family in a loop", pattern.span)
+        (name,) = self.scope.members(pattern)
         axes, is_whole = self._axes(group.axes)
         content: Content = ir.Input()
         if code is not None:
             try:
-                content = self._random(code) if is_random else self._constant_or_tie(code)
+                content = self._random(code) if is_random else self._constant_or_tie(name, code)
             except Fault as fault:
                 self._report(fault)
-        (name,) = self.scope.members(pattern)
         self.scope.steps.spend(1, pattern.span)
         self.scope.declare(name, "node", pattern.span)
         if not is_whole or (self._spoiled and any(map(self._spoiled.intersection, axes))):
@@ -276,12 +275,12 @@ class Expansion:
         deviation = self._factor(tree.Code(code.terms[:-1], span)) if arity else 1
         return ir.Random(law, deviation, self.seed)
 
-    def _constant_or_tie(self, code: tree.Code) -> Content:
+    def _constant_or_tie(self, node: str, code: tree.Code) -> Content:
         terms = code.terms
         if terms == (("name", "identity", 0, code.span),) and not self._is_let("identity"):
             return ir.Identity()
         conjugate = terms[-1][:3] == ("call", "conj", 1)
-        if tie := self._tie(terms[:-1] if conjugate else terms, conjugate):
+        if tie := self._tie(node, terms[:-1] if conjugate else terms, conjugate):
             return tie
         value = self.scope.value(code)
         if isinstance(value, list):
@@ -291,7 +290,7 @@ class Expansion:
     def _is_let(self, name: str) -> bool:
         return name in self.scope.declared and self.scope.declared[name].kind == "let"
 
-    def _tie(self, terms: tuple[tree.Term, ...], conjugate: bool) -> ir.Tie | None:
+    def _tie(self, node: str, terms: tuple[tree.Term, ...], conjugate: bool) -> Content | None:
         """The tie that the terms give, or None if they are not the name of a node."""
         action, name, arity, span = terms[-1]
         if action != "name":
@@ -300,6 +299,8 @@ class Expansion:
             listing = tree.Code((*terms[:-1], tree.Term("list", None, arity, span)), span)
             subscripts: Any = self.scope.value(listing, concrete=True)
             name = member_name(name, [self.scope.whole(at, span) for at in subscripts])
+        if name == node and conjugate:
+            return ir.Input(conjugate=True)
         if name in self._spoiled:
             raise Fault
         if name in self.nodes:

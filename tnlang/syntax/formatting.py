@@ -117,7 +117,7 @@ def _inline_braces(tokens: Sequence[Token]) -> set[int]:
 
 
 def _tight_operators(tokens: Sequence[Token]) -> set[int]:
-    """Operators with no space around them: powers, and arithmetic in ranges and simple subscripts."""
+    """Operators with no space around them: powers, and those in ranges and simple subscripts."""
     tight = {id(token) for token in tokens if token.value in ("^", "**")}
     for subscript in _subscripts(tokens):
         symbols = {token.value for token in subscript}

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir import Expression, Formula, Number, Table, apply, evaluate, names_in
 from tnlang.ir.expressions import IntegerTooLargeError
-from tnlang.ir.names import member_name, split_name
+from tnlang.ir.names import FUNCTIONS, LAWS, member_name, split_name
 from tnlang.syntax.limits import MAX_OPERATIONS, MAX_STEPS, Allowance, Refusal
 from tnlang.syntax.tree import Code, Pattern, Range, Term
 
-FUNCTIONS = ("min", "max", "abs", "sqrt", "exp", "log", "sin", "cos")
 VALUE_KINDS = ("let", "dim", "rank", "loop variable")
 
 Value = Expression | list[Any]
@@ -212,7 +211,7 @@ class Scope:
         return self.computed(span, apply, symbol, *operands)
 
     def _check_call(self, function: str, count: int, span: Span) -> None:
-        if function in ("normal", "rademacher"):
+        if function in LAWS:
             raise Fault(f"a random node is written 'node A(i) ~ {function}(s)'", span)
         if function == "conj":
             raise Fault("conj takes one earlier node, as in 'node B(i) = conj(A)'", span)

@@ -1,0 +1,38 @@
+"""Highlighting `.tn` text with Pygments, which finds this lexer under the name `tn`."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from tnlang.extras import needs_extra
+from tnlang.ir.names import BUILT_INS, FUNCTIONS, KEYWORDS, LAWS
+
+with needs_extra("lsp"):
+    from pygments import token
+    from pygments.lexer import RegexLexer, bygroups, words
+
+_NAME = r"[^\W\d][\w\u0300-\u036f]*"
+_WORD_END = r"(?![\w\u0300-\u036f])"
+
+
+class TnLexer(RegexLexer):
+    """A lexer for tnlang's specs."""
+
+    name = "tnlang"
+    aliases: ClassVar[list[str]] = ["tn", "tnlang"]
+    filenames: ClassVar[list[str]] = ["*.tn"]
+    mimetypes: ClassVar[list[str]] = ["text/x-tn"]
+
+    tokens: ClassVar[dict[str, Any]] = {
+        "root": [
+            (r"\s+", token.Whitespace),
+            (r"#.*", token.Comment.Single),
+            (rf"(node)(\s+)({_NAME})", bygroups(token.Keyword, token.Whitespace, token.Name.Function)),
+            (words(KEYWORDS, suffix=_WORD_END), token.Keyword),
+            (words((*FUNCTIONS, *LAWS, *BUILT_INS), suffix=_WORD_END), token.Name.Builtin),
+            (_NAME, token.Name),
+            (r"(\d+(\.(?!\.)\d*)?|\.\d+)([eE][-+]?\d+)?[jJ]?", token.Number),
+            (r"\.\.|\*\*|//|[<>=!]=|[-+*/%^<>=~]", token.Operator),
+            (r"[()\[\]{},:;]", token.Punctuation),
+        ]
+    }
