@@ -57,7 +57,11 @@ class Editor:
 def editor():
     loop = asyncio.new_event_loop()
     editor = Editor(loop)
-    editor.wait(editor.client.start_io(sys.executable, "-m", "tnlang", "lsp"))
+    editor.wait(
+        editor.client.start_io(
+            sys.executable, "-c", "from tnlang.editor.server import serve; serve()"
+        )
+    )
     editor.ask("initialize", types.InitializeParams(types.ClientCapabilities()))
     opened = types.DidOpenTextDocumentParams(types.TextDocumentItem(URI, "tn", 0, "node A(i)"))
     assert len(editor.tell("open", opened)) == 1
@@ -80,7 +84,7 @@ def corners(span):
 def test_errors_come_and_go_as_you_type(editor):
     (error,) = editor.type(SPEC.replace("n < 3", "n < 4"))
     assert "'r[3]' is not declared" in error.message
-    assert corners(error.range) == (3, 50, 3, 54)  # 𝑖 takes two UTF-16 units
+    assert corners(error.range) == (3, 50, 3, 54)  # the italic letter takes two UTF-16 units
     assert corners(error.related_information[0].location.range) == (2, 21, 2, 25)
     (error,) = editor.type("\ufeffleg i 2")
     assert corners(error.range) == (0, 7, 0, 8)

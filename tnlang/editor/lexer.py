@@ -27,7 +27,10 @@ class TnLexer(RegexLexer):
         "root": [
             (r"\s+", token.Whitespace),
             (r"#.*", token.Comment.Single),
-            (rf"(node)(\s+)({_NAME})", bygroups(token.Keyword, token.Whitespace, token.Name.Function)),
+            (
+                rf"(node)(\s+)({_NAME})",
+                bygroups(token.Keyword, token.Whitespace, token.Name.Function),
+            ),
             (words(KEYWORDS, suffix=_WORD_END), token.Keyword),
             (words((*FUNCTIONS, *LAWS, *BUILT_INS), suffix=_WORD_END), token.Name.Builtin),
             (_NAME, token.Name),

@@ -69,7 +69,9 @@ def _check(
 
 
 def _forget(ls: LanguageServer, params: types.DidCloseTextDocumentParams) -> None:
-    ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+    ls.text_document_publish_diagnostics(
+        types.PublishDiagnosticsParams(params.text_document.uri, [])
+    )
 
 
 def _format(ls: LanguageServer, params: types.DocumentFormattingParams) -> list[types.TextEdit]:
@@ -98,7 +100,7 @@ def _definition(ls: LanguageServer, params: types.DefinitionParams) -> types.Loc
 
 def serve() -> None:
     """Talk to an editor over standard input and output, until it says to exit."""
-    server = LanguageServer("tnlang", _PROTOCOL_VERSION, types.TextDocumentSyncKind.Full)
+    server = LanguageServer("tnlang", "", text_document_sync_kind=types.TextDocumentSyncKind.Full)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_check)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_check)
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_forget)

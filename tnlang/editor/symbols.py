@@ -90,7 +90,9 @@ def _line(spec: Spec, net: Network, name: str) -> str:
     if value is None:
         return f"dim {name}  # taken from the data"
     number = _number(spec, value)
-    return f"{kind} {name} = {expression_text(value)}" + f"  # {number}" * (number not in (value, None))
+    return f"{kind} {name} = {expression_text(value)}" + f"  # {number}" * (
+        number not in (value, None)
+    )
 
 
 def _length(spec: Spec, axis: tuple[str, ...]) -> str:

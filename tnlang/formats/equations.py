@@ -33,13 +33,17 @@ def from_einsum(equation: str, *shapes: Sequence[int]) -> Network:
     terms = left.split(",")
     if len(terms) != len(shapes):
         raise DataError(f"'{equation}' has {len(terms)} operands, but {len(shapes)} were given")
+    try:
+        shapes = tuple([tuple(map(operator.index, shape)) for shape in shapes])
+    except TypeError:
+        raise DataError("from_einsum takes the operands' shapes: tuples of whole numbers") from None
     sizes: dict[str, int] = {}
     ends: dict[str, list[int]] = {}
     nodes = []
     for number, (term, shape) in enumerate(zip(terms, shapes, strict=True), 1):
         labels = _labels(term, len(shape) - len(term) + len("..."), equation)
         if len(labels) != len(shape):
-            raise DataError(f"operand {number} is labelled '{term}', but has shape {tuple(shape)}")
+            raise DataError(f"operand {number} is labelled '{term}', but has shape {shape}")
         for label, size in zip(labels, shape, strict=True):
             ends.setdefault(label, []).append(number)
             if sizes.setdefault(label, size) != size:
@@ -49,12 +53,11 @@ def from_einsum(equation: str, *shapes: Sequence[int]) -> Network:
     output = _output(right if arrow else None, ends, equation)
     indices = []
     for label, size in sizes.items():
-        if not hasattr(size, "__index__") or size < 1:
+        if size < 1:
             raise DataError(
                 f"label '{_shown(label)}' has size {size} in operand {ends[label][0]}; "
-                "sizes are whole numbers of at least 1"
+                "sizes are at least 1"
             )
-        size = operator.index(size)
         if label in output:
             indices.append(Index(_name(label), "leg", size))
         else:
@@ -131,7 +134,7 @@ def _mismatch(
     *sizes: int,
 ) -> DataError:
     places = [
-        f"{size} in operand {n} ('{terms[n - 1]}', shape {tuple(shapes[n - 1])})"
+        f"{size} in operand {n} ('{terms[n - 1]}', shape {shapes[n - 1]})"
         for size, n in zip(sizes, (first, second), strict=True)
     ]
     advice = "; a size of 1 is not broadcast, so drop that axis or repeat it" if 1 in sizes else ""

@@ -9,7 +9,19 @@ from numbers import Integral, Real
 from typing import Any
 
 from tnlang.ir.expressions import Expression, Formula, Operation
-from tnlang.ir.graph import Axes, Fill, Identity, Index, Input, Network, Node, Random, Size, Table, Tie
+from tnlang.ir.graph import (
+    Axes,
+    Fill,
+    Identity,
+    Index,
+    Input,
+    Network,
+    Node,
+    Random,
+    Size,
+    Table,
+    Tie,
+)
 from tnlang.ir.loops import fold_loops
 from tnlang.ir.names import as_ranges, split_name
 
@@ -109,11 +121,14 @@ def node_lines(
 
     `contents` holds, for some nodes, the text that is to follow their axes.
     """
-    lines = []
+    lines: list[str] = []
+    has_drawn = False
     for node in nodes:
-        if isinstance(node.content, Random) and node.content.seed != seed:
-            seed = node.content.seed
-            lines.append(f"seed {seed}")
+        if isinstance(node.content, Random):
+            if node.content.seed != seed:
+                seed = node.content.seed
+                lines.insert(len(lines) if has_drawn else 0, f"seed {seed}")
+            has_drawn = True
         content = contents.get(node.name) or content_text(node)
         lines.append(f"node {node.name}({axes_text(node.axes)}){content}")
     return fold_loops(lines, variables)

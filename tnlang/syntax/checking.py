@@ -36,7 +36,7 @@ def read_spec(text: str, path: str | None = None) -> Spec:
     except Refusal as refusal:
         raise SpecLimitError([refusal.problem], text, path) from None
     except TooManyProblems:
-        raise SpecError(list(expansion.problems.values()), text, path) from None
+        raise SpecError(list(expansion.scope.problems.values()), text, path) from None
     return Spec(text, statements, expansion)
 
 
@@ -49,7 +49,7 @@ def checked_network(spec: Spec, path: str | None = None) -> Network:
 
 def _problems(expansion: Expansion, net: Network) -> list[Problem]:
     """The mistakes met while expanding, then those that the verifier finds in the graph."""
-    met = list(expansion.problems.values())
+    met = list(expansion.scope.problems.values())
     if met:
         net = _with_loose_ends_tied(net, expansion)
     found = find_problems(net, expansion.output_span)

@@ -13,8 +13,9 @@ from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir.graph import Content
 from tnlang.ir.names import LAWS, member_name, split_name
 from tnlang.syntax import tree
+from tnlang.syntax.foresight import refuse_if_vast
 from tnlang.syntax.limits import MAX_PROBLEMS
-from tnlang.syntax.scope import Fault, Scope, Value
+from tnlang.syntax.scope import Fault, Scope, Value, length_of
 
 INDEX_KINDS = ("leg", "edge", "hyperedge")
 
@@ -35,7 +36,6 @@ class Expansion:
         self.output: ir.Axes | None = None
         self.output_span: Span | None = None
         self.turns: dict[str, int] = {}  # the loop variables in force
-        self.problems: dict[Span | None, Problem] = {}
         self.turns_of: dict[str, dict[str, int]] = {}  # for each size, where it was declared
         self.misspelt: set[str] = set()  # families named by axes that were left out
         self.is_partial = False  # whether axes were lost that could have named any index
@@ -97,11 +97,11 @@ class Expansion:
 
     def _report(self, fault: Fault) -> None:
         message, span, notes = fault.problem
-        if message and span not in self.problems:
+        if message and span not in self.scope.problems:
             if self.turns:
                 message += f" (where {', '.join(f'{n} = {at}' for n, at in self.turns.items())})"
-            self.problems[span] = Problem(message, span, notes)
-            if len(self.problems) >= MAX_PROBLEMS:
+            self.scope.problems[span] = Problem(message, span, notes)
+            if len(self.scope.problems) >= MAX_PROBLEMS:
                 raise TooManyProblems
 
     def _give_up(self, patterns: Sequence[tree.Pattern]) -> None:
@@ -111,39 +111,16 @@ class Expansion:
         scope, (name, _, span) = self.scope, loop.variable
         if name.endswith("]"):
             raise Fault("a loop variable takes no subscripts", span)
+        if not self.turns:
+            refuse_if_vast(loop, scope)
         turns = scope.range_of(loop.bounds)
-        count = max(0, turns.stop - turns.start)
-        scope.steps.require(count * (1 + self._fewest_steps(loop.body)), loop.span)
-        scope.steps.spend(count, loop.span)
+        scope.steps.spend(length_of(turns), loop.span)
         scope.declare(name, "loop variable", span)
         for turn in turns:
             scope.values[name] = self.turns[name] = turn
             self.run(loop.body)
         for table in (scope.declared, scope.values, self.turns):
             table.pop(name, None)
-
-    def _fewest_steps(self, body: Sequence[tree.Statement]) -> int:
-        """A lower bound on the steps of a loop's body, so that a vast loop is refused unrun."""
-
-        def length(bounds: tree.Range) -> int:
-            codes = [bounds.first, bounds.last or bounds.first]
-            names = {t.argument for code in codes for t in code.terms if t.action == "name"}
-            if names <= self.scope.values.keys():
-                with suppress(Fault):
-                    turns = self.scope.range_of(bounds)
-                    return max(0, turns.stop - turns.start)
-            return 0
-
-        steps = 0
-        for statement in body:
-            if isinstance(statement, tree.Loop):
-                steps += length(statement.bounds) * (1 + self._fewest_steps(statement.body))
-            for pattern in tree.declared_by(statement):
-                count = 1
-                for subscript in pattern.subscripts:
-                    count *= 1 if subscript.last is None else length(subscript)
-                steps += count
-        return steps
 
     def _new_names(self, pattern: tree.Pattern, kind: str) -> list[str]:
         names = self.scope.members(pattern)
@@ -171,10 +148,9 @@ class Expansion:
     ) -> Sequence[Any]:
         """The value of each member of a family."""
         pattern = binding.pattern
-        is_family = any(subscript.last is not None for subscript in pattern.subscripts)
-        if not isinstance(value, list) or (keyword == "let" and not is_family):
+        if not isinstance(value, list) or (keyword == "let" and not pattern.is_range):
             return [value] * count
-        if not is_family and not pattern.subscripts and not pattern.name.endswith("]"):
+        if not pattern.subscripts and not pattern.name.endswith("]"):
             raise Fault(f"{keyword} '{pattern.name}' takes one number, not a list", binding.span)
         if keyword != "let" or len(value) != count:
             value = self.scope.flatten(value, binding.span)[0]
@@ -216,12 +192,14 @@ class Expansion:
             size = 1
         if isinstance(size, ir.Formula):
             self.scope.operations.spend(len(size.terms) * len(declared), code.span)
+            with suppress(Fault, KeyError):  # but a limit is refused here
+                self._evaluate(size, code.span)
         for name, span in declared:
             self.indices[name] = ir.Index(name, keyword, size, span)
 
     def _add_node(self, statement: tree.NodeStatement) -> None:
         pattern, group, code, is_random, _ = statement
-        if any(subscript.last is not None for subscript in pattern.subscripts):
+        if pattern.is_range:
             raise Fault("a node's name takes no range; declare a family in a loop", pattern.span)
         (name,) = self.scope.members(pattern)
         axes, is_whole = self._axes(group.axes)

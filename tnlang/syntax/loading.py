@@ -25,6 +25,8 @@ def parse(text: str, /, **overrides: Any) -> Network:
     """
     if not isinstance(text, str):
         raise DataError(f"parse takes a spec's text, not {type(text).__name__}; load takes a path")
+    if re.fullmatch(r"[^\s#(]+\.tn", text):
+        raise SpecError(f"parse takes a spec's text, not the path {text!r}; load takes a path")
     _check_length(len(text.encode(errors="replace")), None)
     return _network(text, overrides, None)
 

@@ -20,6 +20,8 @@ from tnlang.syntax.limits import MAX_NESTING, SpecLimitError
 from tnlang.syntax.parser import read_statements
 from tnlang.syntax.scope import Fault
 
+_LET = "let x = "  # makes a statement of an expression, so that it can be parsed
+
 
 def with_overrides(text: str, overrides: Mapping[str, Any], path: str | None) -> str:
     """The text with other values for some of its top-level `let`, `dim` and `rank` names."""
@@ -82,7 +84,7 @@ def _override_text(name: str, value: Any, path: str | None, depth: int = 0) -> s
         raise SpecLimitError(f"cannot set '{name}': nesting is limited to {MAX_NESTING} deep")
     if isinstance(value, str):
         code = _expression(name, value, path)
-        return f"x = {value}"[code.span.start - len("let ") : code.span.end - len("let ")]
+        return (_LET + value)[code.span.start : code.span.end]
     if isinstance(value, list | tuple | range):
         return f"[{', '.join(_override_text(name, item, path, depth + 1) for item in value)}]"
     if isinstance(value, Integral):
@@ -97,23 +99,21 @@ def _override_text(name: str, value: Any, path: str | None, depth: int = 0) -> s
 
 def _expression(name: str, written: str, path: str | None) -> tree.Code:
     """Parse a text that must hold one expression and nothing more."""
+    reason = "give one value, or a list in brackets"
     try:
-        statements = read_statements(f"let x = {written}")
+        match read_statements(_LET + written):
+            case [tree.Definition(bindings=[tree.Binding(value=tree.Code() as code)])]:
+                return code
     except SpecError as error:
-        reason = error.problems[0].message
-        raise SpecError(f"cannot set '{name}' to {written!r}: {reason}", path=path) from None
-    match statements:
-        case [tree.Definition(bindings=[tree.Binding(value=tree.Code() as code)])]:
-            return code
-    message = f"cannot set '{name}' to {written!r}: give one value, or a list in brackets"
-    raise SpecError(message, path=path)
+        reason = reason if "," in written and "[" not in written else error.problems[0].message
+    raise SpecError(f"cannot set '{name}' to {written!r}: {reason}", path=path)
 
 
 def _member_edits(text: str, overrides: Mapping[str, str], path: str | None) -> Iterator[Edit]:
     """Set single members, and families that are declared in several pieces."""
     _, statements, expansion = read_spec(text, path)
-    if expansion.problems:
-        raise SpecError(list(expansion.problems.values()), text, path)
+    if expansion.scope.problems:
+        raise SpecError(list(expansion.scope.problems.values()), text, path)
     scope = expansion.scope
     members = expansion.names_by_span()
     bindings = _top_level_bindings(statements)

@@ -132,6 +132,8 @@ def _check_depth(depth: int, token: Token) -> None:
 
 def _explain(token: Token, previous: Any, accepted: set[str], opened: list[Token]) -> Problem:
     at_end = token.type == "$END"
+    if token.type == "CLOSE_BRACE" and not opened:
+        return Problem("this '}' has no '{' before it", span_of(token))
     if "NUMBER" in accepted:
         accepted -= {"NAME", "OPEN"}
     elif "OPERATOR" in accepted:
@@ -166,17 +168,22 @@ def _advice(found: str, accepted: set[str]) -> str:
 
 def _foreign_characters(text: str) -> Iterator[Problem]:
     """Symbols from outside ASCII, as pasted from a paper, and control characters."""
+    if "\0" in text:
+        message = "a NUL character: is the file UTF-16 or binary? Save it as UTF-8"
+        yield Problem(message, _span_at(text, text.index("\0")))
+        return
     for match in _COMMENT_OR_FOREIGN.finditer(text):
-        character, at = match[1], match.start()
+        character = match[1]
         if character is None or unicodedata.category(character).startswith("M"):
             continue
-        span = Span(text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at), at, at + 1)
-        if character == "\0":
-            yield Problem("a NUL character: is the file UTF-16 or binary? Save it as UTF-8", span)
-            return
+        span = _span_at(text, match.start())
         name = unicodedata.name(character, "control character").lower()
         plain = _LOOKALIKES.get(character) or unicodedata.normalize("NFKC", character)
         advice = f"; type '{plain}' instead" if plain.isascii() and plain.isprintable() else ""
         yield Problem(
             f"the {name} {character!r} (U+{ord(character):04X}) is not allowed{advice}", span
         )
+
+
+def _span_at(text: str, at: int) -> Span:
+    return Span(text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at), at, at + 1)

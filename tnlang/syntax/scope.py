@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import chain, product
+from itertools import accumulate, chain, product
+from operator import mul
 from typing import Any, NamedTuple
 
 from tnlang.errors import Problem, Span, suggestion
@@ -37,17 +38,21 @@ def with_article(kind: str) -> str:
     return {"let": "a value", "edge": "an edge"}.get(kind, f"a {kind}")
 
 
+def length_of(turns: range) -> int:
+    return max(0, turns.stop - turns.start)  # len() stops at 63 bits
+
+
 class Scope:
     def __init__(self) -> None:
         self.declared: dict[str, Declared] = {}
         self.values: dict[str, Value] = {}  # a size stands for itself, and so stays symbolic
         self.sizes: dict[str, int | None] = {}
         self.pinned: set[str] = set()  # sizes whose values have been taken
+        self.problems: dict[Span | None, Problem] = {}  # the first at each place
         self.broken: set[str] = set()  # families whose declaration failed
         self.steps = Allowance(MAX_STEPS, "steps of expansion (loop turns, nodes and indices)")
-        self.operations = Allowance(MAX_OPERATIONS, "operations, axes and entries of constants")
+        self.operations = Allowance(MAX_OPERATIONS, "terms (of expressions, axes and constants)")
         self._tables: dict[int, tuple[list[Any], Table]] = {}
-        self._explained: set[Span] = set()
 
     def declare(self, name: str, kind: str, span: Span) -> None:
         if name in self.declared:
@@ -61,14 +66,15 @@ class Scope:
     def unknown(self, name: str, wanted: str, kinds: Sequence[str], span: Span) -> Fault:
         """Why `name` is not one of `kinds`, which a message calls `wanted`."""
         family = split_name(name)[0]
-        if family in self.broken or span in self._explained:
+        if family in self.broken or span in self.problems:
             return Fault()
-        self._explained.add(span)  # looking for a near name is too slow for every turn of a loop
         if name in self.declared:
             kind, place = self.declared[name]
             message = f"'{name}' is {with_article(kind)}, but {wanted} is needed here"
             return Fault(message, span, ("it is declared here", place))
         fitting = [other for other, found in self.declared.items() if found.kind in kinds]
+        if family in fitting:
+            return Fault(f"'{family}' takes no subscripts: it is not a family", span)
         if members := [other for other in fitting if split_name(other)[0] == family]:
             has = f"runs from {members[0]} to {members[-1]}" if members[1:] else f"is {members[0]}"
             note = ("it is declared here", self.declared[members[0]].span)
@@ -84,11 +90,15 @@ class Scope:
         if pattern.name.endswith("]"):
             raise Fault("subscripts go in one pair of brackets, as in h[1, 2]", pattern.span)
         sides = [self.range_of(subscript) for subscript in pattern.subscripts]
-        count = math.prod([max(0, side.stop - side.start) for side in sides])
+        count = math.prod(map(length_of, sides))
         if count > MAX_STEPS:
             self.steps.require(count, pattern.span)
         self.operations.spend(count, pattern.span)
         return [member_name(pattern.name, at) for at in product(*sides)] if count else []
+
+    def count(self, pattern: Pattern) -> int:
+        """How many names a pattern stands for."""
+        return math.prod(length_of(self.range_of(subscript)) for subscript in pattern.subscripts)
 
     def range_of(self, bounds: Range) -> range:
         first = self.integer(bounds.first)
@@ -160,13 +170,17 @@ class Scope:
 
     def flatten(self, rows: list[Any], span: Span) -> tuple[list[Expression], tuple[int, ...]]:
         """The entries of a nested list, row-major, and its shape."""
-        shape = [len(rows)]
-        while list in (types := set(map(type, rows))):
-            if len(types) > 1 or len(set(map(len, rows))) > 1:
+        shape = []
+        first: Any = rows
+        while isinstance(first, list):
+            shape.append(len(first))
+            first = first[0] if first else 0
+        self.operations.spend(sum(accumulate(shape, mul)), span)
+        for length in (*shape[1:], None):
+            found = {len(row) if isinstance(row, list) else None for row in rows}
+            if found - {length}:
                 raise Fault("the rows of this list differ in length or depth", span)
-            shape.append(len(rows[0]))
-            self.operations.spend(len(rows) * shape[-1], span)
-            rows = list(chain.from_iterable(rows))
+            rows = rows if length is None else list(chain.from_iterable(rows))
         return rows, tuple(shape)
 
     def table(self, rows: list[Any], span: Span) -> Table:

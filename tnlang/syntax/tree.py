@@ -44,6 +44,10 @@ class Pattern(NamedTuple):
     subscripts: tuple[Range, ...]
     span: Span
 
+    @property
+    def is_range(self) -> bool:
+        return any(subscript.last is not None for subscript in self.subscripts)
+
 
 class Group(NamedTuple):
     """Axes in parentheses."""
