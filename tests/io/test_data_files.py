@@ -121,6 +121,15 @@ def test_mat5_passes_over_text_and_expands_sparse():
     np.testing.assert_array_equal(read_data("x.mat"), CUBE[0])
 
 
+def test_damage_that_crashes_scipy_is_an_error():
+    scipy.io.savemat("x.mat", {"x": CUBE})
+    tag = struct.pack("II", 9, CUBE.nbytes)  # doubles; type 0 does not exist
+    with open("x.mat", "rb") as file:
+        damaged = file.read().replace(tag, struct.pack("II", 0, CUBE.nbytes))
+    with pytest.raises(DataError, match="damaged"):
+        read_data(write("x.mat", damaged))
+
+
 def test_mat73_text_sparse_and_empty():
     save_mat73("x.mat", title=[104, 105], nothing=[0, 3])
     matrix = scipy.sparse.csc_array(CUBE[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +15,14 @@ from tnlang.io.coordinates import Coordinates, read_tns
 from tnlang.io.guards import reading
 from tnlang.io.numpy_files import as_numbers, npz_keys, read_npy, read_npz_member
 
+Wanted = Sequence[int | None] | None
+
 _ARCHIVES = (".npz", ".mat")
 _IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 _MOST_KEYS_LISTED = 12
 
 
-def read_data(
-    name: PathLike, wanted: Sequence[int | None] | None = None
-) -> np.ndarray | Coordinates:
+def read_data(name: PathLike, wanted: Wanted = None) -> np.ndarray | Coordinates:
     """Read `FILE`, or the array `KEY` of `FILE:KEY`.
 
     `wanted` is the shape that the caller expects. It settles what a format leaves unsaid: a
@@ -31,7 +31,8 @@ def read_data(
     path, key = _split_key(os.fspath(name))
     suffix = path.suffix.lower()
     if suffix in _ARCHIVES:
-        return _read_from_archive(path, key, wanted)
+        key = _choose_key(path, array_names(path), key)
+        return read_arrays(path, {key: wanted})[key]
     with reading(path, "an image" if suffix in _IMAGES else f"a {suffix} file"):
         if suffix == ".npy":
             return as_numbers(read_npy(path))
@@ -61,6 +62,22 @@ def array_names(name: PathLike) -> list[str]:
         raise DataError("only .npz and .mat files hold arrays by name")
 
 
+def read_arrays(name: PathLike, wanted: Mapping[str, Wanted]) -> dict[str, np.ndarray]:
+    """Some of the `array_names` of a file, each with the shape that the caller expects."""
+    path = Path(name)
+    with reading(path, f"a {path.suffix} file"):
+        if path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return {key: as_numbers(read_npz_member(archive, key)) for key in wanted}
+        from tnlang.io.matlab import read_mat_variables, with_axis_count
+
+        arrays = read_mat_variables(path, list(wanted))
+        return {
+            key: with_axis_count(as_numbers(array), None if shape is None else len(shape))
+            for (key, shape), array in zip(wanted.items(), arrays, strict=True)
+        }
+
+
 def _split_key(name: str) -> tuple[Path, str | None]:
     file, _, key = name.rpartition(":")
     if file.lower().endswith(_ARCHIVES) and not os.path.exists(name):
@@ -68,27 +85,12 @@ def _split_key(name: str) -> tuple[Path, str | None]:
     return Path(name), None
 
 
-def _read_from_archive(
-    path: Path, key: str | None, wanted: Sequence[int | None] | None
-) -> np.ndarray:
-    keys = array_names(path)
-    with reading(path, f"a {path.suffix} file"):
-        key = _choose_key(path, keys, key)
-        if path.suffix.lower() == ".npz":
-            with zipfile.ZipFile(path) as archive:
-                return as_numbers(read_npz_member(archive, key))
-        from tnlang.io.matlab import read_mat_variable, with_axis_count
-
-        array = as_numbers(read_mat_variable(path, key))
-        return with_axis_count(array, None if wanted is None else len(wanted))
-
-
 def _choose_key(path: Path, keys: list[str], key: str | None) -> str:
-    if not keys:
-        raise DataError("it holds no array of numbers")
     listed = ", ".join(keys[:_MOST_KEYS_LISTED]) + ", ..." * (len(keys) > _MOST_KEYS_LISTED)
+    if not keys:
+        raise DataError(f"{path}: it holds no array of numbers")
     if key is None and len(keys) > 1:
-        raise DataError(f"it holds {len(keys)} arrays ({listed}); pick one, as in {path}:{keys[0]}")
+        raise DataError(f"{path}: it holds {listed}; pick one, as in {path}:{keys[0]}")
     if key is not None and key not in keys:
-        raise DataError(f"it has no array of numbers '{key}', only {listed}{suggestion(key, keys)}")
+        raise DataError(f"{path}: it holds {listed}, but no array '{key}'{suggestion(key, keys)}")
     return keys[0] if key is None else key

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
 from tnlang.errors import DataError, Error, LimitError
+from tnlang.memory import available_memory, format_bytes
+
+_SURELY_AVAILABLE = 2**24  # bytes; asking the system takes longer than reading a small array
 
 
 @contextmanager
@@ -36,9 +37,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 def check_fits_memory(shape: Sequence[int], bytes_per_entry: int) -> None:
     """Refuse an array by its declared shape, before anything is allocated."""
-    needed, available = math.prod(shape) * bytes_per_entry, psutil.virtual_memory().available
-    if needed > available:
+    needed = math.prod(shape) * bytes_per_entry
+    if needed > _SURELY_AVAILABLE and needed > (available := available_memory()):
         raise LimitError(
-            f"an array of shape {tuple(shape)} needs {needed // 10**6:,} MB, "
-            f"but {available // 10**6:,} MB of memory is available"
+            f"an array of shape {tuple(shape)} needs {format_bytes(needed)}, "
+            f"but {format_bytes(available)} of memory is available"
         )

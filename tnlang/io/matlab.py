@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import faulthandler
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +30,25 @@ def mat_shapes(path: Path) -> dict[str, tuple[int, ...]]:
         return {name: _hdf5_shape(item) for name, item in file.items() if _is_numeric(item)}
 
 
-def read_mat_variable(path: Path, name: str) -> np.ndarray:
-    shape = mat_shapes(path)[name]
-    check_fits_memory(shape, 8)
+def read_mat_variables(path: Path, names: list[str]) -> list[np.ndarray]:
+    shapes = mat_shapes(path)
+    for name in names:
+        check_fits_memory(shapes[name], 8)
     if _is_hdf5(path):
         with _open_hdf5(path) as file:
-            return _read_hdf5_variable(file[name], shape)
-    value: Any = scipy.io.loadmat(path, appendmat=False, variable_names=[name])[name]
-    return _dense(value) if scipy.sparse.issparse(value) else value
+            return [_read_hdf5_variable(file[name], shapes[name]) for name in names]
+    # SciPy's reader crashes the interpreter on some damaged files, so it gets a process of its own.
+    with ProcessPoolExecutor(1, initializer=faulthandler.disable) as pool:
+        try:
+            return pool.submit(_load_variables, path, names).result()
+        except BrokenExecutor:
+            raise DataError("the file is damaged: reading it crashed SciPy") from None
+
+
+def _load_variables(path: Path, names: list[str]) -> list[np.ndarray]:
+    loaded: Any = scipy.io.loadmat(path, appendmat=False, variable_names=names)
+    values = [loaded[name] for name in names]
+    return [_dense(value) if scipy.sparse.issparse(value) else value for value in values]
 
 
 def with_axis_count(array: np.ndarray, count: int | None) -> np.ndarray:
@@ -90,7 +103,7 @@ def _hdf5_values(dataset: Any) -> np.ndarray:
     return values["real"] + 1j * values["imag"] if values.dtype.names else values
 
 
-def _dense(matrix: Any) -> np.ndarray:
-    if matrix.format == "csc":
-        matrix.check_format(full_check=True)  # toarray trusts the stored positions
+def _dense(sparse: Any) -> np.ndarray:
+    matrix = sparse.tocsc()
+    matrix.check_format(full_check=True)  # toarray trusts the stored positions
     return matrix.toarray()

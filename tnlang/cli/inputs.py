@@ -1,0 +1,80 @@
+"""Turning the files named on a command line into networks and arrays."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import tnlang as tn
+from tnlang import io
+from tnlang.errors import DataError, suggestion
+from tnlang.ir import Network
+from tnlang.ir.graph import family_of
+from tnlang.runtime.inputs import listed
+
+Arrays = dict[str, np.ndarray]
+
+
+def load_spec_or_model(path: str, overrides: Mapping[str, Any]) -> tuple[Network, Arrays]:
+    """A spec has no arrays; a model file has them all."""
+    if not path.lower().endswith(".npz") and not io.is_model_file(path):
+        return tn.load(path, **overrides), {}
+    source, arrays, _ = io.read_model_file(path)
+    return tn.parse(source, **overrides), arrays
+
+
+def read_array(name: str, wanted: Sequence[int | None] | None = None) -> np.ndarray:
+    data = io.read_data(name, wanted)
+    return data.to_dense() if isinstance(data, io.Coordinates) else data
+
+
+def read_named_arrays(net: Network, files: Mapping[str, str]) -> Arrays:
+    """Read NAME=FILE pairs. A family's file holds its members along a first axis."""
+    shapes = _shapes_by_name(net)
+    for name in files:
+        if name not in shapes:
+            raise DataError(f"the spec has no input '{name}'{suggestion(name, shapes)}")
+    return _by_input(net, {name: read_array(file, shapes[name]) for name, file in files.items()})
+
+
+def read_archive(net: Network, path: str) -> Arrays:
+    """The arrays of a model file, or of a .npz or .mat file whose keys name inputs or families."""
+    shapes = _shapes_by_name(net)
+    stored = io.read_model_file(path)[1] if io.is_model_file(path) else None
+    keys = io.array_names(path) if stored is None else list(stored)
+    if unused := [key for key in keys if key not in shapes]:
+        warnings.warn(f"{path}: the spec has no input for {listed(unused)}", stacklevel=1)
+    wanted = {key: shapes[key] for key in keys if key in shapes}
+    arrays = io.read_arrays(path, wanted) if stored is None else {k: stored[k] for k in wanted}
+    return _by_input(net, arrays)
+
+
+def _families(net: Network) -> dict[str, list[str]]:
+    inputs = net.inputs
+    families: dict[str, list[str]] = {}
+    for name in inputs:
+        if family_of(name) not in inputs:
+            families.setdefault(family_of(name), []).append(name)
+    return families
+
+
+def _shapes_by_name(net: Network) -> dict[str, tuple[int | None, ...]]:
+    inputs = net.inputs
+    return inputs | {name: (len(m), *inputs[m[0]]) for name, m in _families(net).items()}
+
+
+def _by_input(net: Network, arrays: Arrays) -> Arrays:
+    """Take families apart. A member that is also given by itself keeps that array."""
+    families = _families(net)
+    members: Arrays = {}
+    for name in families.keys() & arrays.keys():
+        if arrays[name].shape[:1] != (len(families[name]),):
+            raise DataError(
+                f"the array for '{name}' has shape {arrays[name].shape}, but its first axis must "
+                f"run over the family's {len(families[name])} members; or give each by its own name"
+            )
+        members.update(zip(families[name], arrays[name], strict=True))
+    return members | {name: array for name, array in arrays.items() if name not in families}

@@ -1,0 +1,200 @@
+"""The `fit` and `search` commands."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tnlang as tn
+from tnlang import io, syntax
+from tnlang.cli import options
+from tnlang.cli.inputs import read_archive, read_array, read_named_arrays
+from tnlang.cli.reporting import GOAL_MISSED, INTERRUPTED, progress_bar, report
+from tnlang.files import replacing
+
+if TYPE_CHECKING:
+    from tnlang.learning import Model
+
+_MOST_ROWS = 20
+
+_output = options.output(".npz", help="Save the model.")
+_features = click.option(
+    "--features", metavar="FILE", help="Regress: these are the samples X, and DATA is their Y."
+)
+_tol = click.option(
+    "--tol", type=click.FloatRange(min=0), metavar="E", help="The relative error to reach."
+)
+_time_limit = click.option(
+    "--time-limit",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Stop then, with the best model so far.",
+)
+
+
+@click.command()
+@click.argument("data")
+@click.argument("spec")
+@_output
+@_tol
+@click.option(
+    "--fixed",
+    multiple=True,
+    callback=options.named_values,
+    metavar="NAME=FILE",
+    help="An input that is given and not learned. May be repeated.",
+)
+@click.option("--init", metavar="FILE", help="Start from a model, or from arrays by name.")
+@click.option("--restarts", type=click.IntRange(min=0), metavar="N", help="Further starts to try.")
+@_features
+@options.overrides
+@options.seed
+@_time_limit
+@options.scheduler
+def fit(
+    data: str,
+    spec: str,
+    output: str | None,
+    fixed: dict[str, str],
+    init: str | None,
+    features: str | None,
+    overrides: dict[str, str],
+    scheduler: str | None,
+    **fit_options: Any,
+) -> None:
+    """Fit the inputs of a spec to data.
+
+    DATA is an array, whose NaN entries are missing, a .tns list of entries, or a saved model.
+    Ctrl-C stops the fit and saves the best model so far.
+    """
+    options.check_writable(output, [data, features, *fixed.values()])
+    net = tn.load(spec, **overrides)
+    target = _read_target(data, features, net.shape)
+    fit_options["fixed"] = read_named_arrays(net, fixed) or None
+    fit_options["init"] = read_archive(net, init) if init else None
+    with options.executor_at(scheduler) as executor, progress_bar("sweep") as progress:
+        model = tn.fit(target, net, executor=executor, progress=progress, **_given(fit_options))
+    with _saving(model, output):
+        click.echo(_summary(model))
+    sys.exit(_exit_code(model))
+
+
+@click.command()
+@click.argument("data")
+@click.argument("spec", required=False)
+@_output
+@_tol
+@click.option("--budget", type=click.IntRange(min=1), metavar="N", help="The most parameters.")
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "greedy", "ranks"]),
+    default="auto",
+    help="Every move (the default), the published greedy search, or rank values only.",
+)
+@click.option(
+    "--factor-legs/--no-factor-legs",
+    default=None,
+    help="Whether legs may be split into factors; by default only without a SPEC.",
+)
+@click.option("--write", is_flag=True, help="Replace SPEC, if the goal is met.")
+@_features
+@options.overrides
+@options.seed
+@_time_limit
+@options.scheduler
+def search(
+    data: str,
+    spec: str | None,
+    output: str | None,
+    write: bool,
+    features: str | None,
+    overrides: dict[str, str],
+    scheduler: str | None,
+    **search_options: Any,
+) -> None:
+    """Find a small network for data, and print its spec.
+
+    With --tol it has the fewest parameters within that error, with --budget the least error within
+    that size. DATA is as for `fit`. Ctrl-C stops the search and saves the best model so far.
+    """
+    if spec is None and (write or overrides):
+        raise click.UsageError(f"{'--write' if write else '--set'} needs a SPEC")
+    options.check_writable(output, [data, features])
+    options.check_writable(spec if write else None)
+    original = syntax.read_source(spec) if spec and write else None
+    net = tn.load(spec, **overrides) if spec else None
+    target = _read_target(data, features, net.shape if net else None)
+    with options.executor_at(scheduler) as executor, progress_bar("move") as progress:
+        model = tn.search(
+            target, net, executor=executor, progress=progress, **_given(search_options)
+        )
+    with _saving(model, output):
+        report(f"{_trade_off_table(model)}\n\n{_summary(model)}\n")
+        click.echo(model.source.encode(), nl=False)
+    if spec and original is not None:
+        _write_back(model, spec, original)
+    sys.exit(_exit_code(model))
+
+
+def _given(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Leave absent options to the library's own defaults."""
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _read_target(data: str, features: str | None, shape: Sequence[int | None] | None) -> Any:
+    if features:
+        return tn.Samples(read_array(features), read_array(data))
+    if io.is_model_file(data):
+        return tn.load_model(data)
+    read = io.read_data(data, shape)
+    return tn.Entries(*read) if isinstance(read, io.Coordinates) else read
+
+
+@contextmanager
+def _saving(model: Model, output: str | None) -> Iterator[None]:
+    """Save after the block prints, even if it fails: a closed pipe must not cost the model."""
+    try:
+        yield
+    finally:
+        if output:
+            model.save(output)
+
+
+def _write_back(model: Model, spec: str, original: str) -> None:
+    if code := _exit_code(model):
+        cause = "was interrupted" if code == INTERRUPTED else "did not meet its goal"
+        report(f"{spec} is unchanged, because the search {cause}")
+        return
+    if syntax.read_source(spec) != original:
+        raise tn.Error(f"{spec} was edited during the search, so it has not been replaced")
+    with replacing(spec) as file:
+        file.write(model.source.encode())
+
+
+def _exit_code(model: Model) -> int:
+    if not model.met_goal:
+        return GOAL_MISSED
+    return INTERRUPTED if model.stop_reason == "interrupted" else 0
+
+
+def _summary(model: Model) -> str:
+    lines = [f"parameters: {model.network.num_parameters}", f"error: {model.error:.6g}"]
+    if model.validation_error is not None:
+        lines.append(f"validation error: {model.validation_error:.6g}")
+    return "\n".join([*lines, f"stop reason: {model.stop_reason}"])
+
+
+def _trade_off_table(model: Model) -> str:
+    """The models met on the way that no smaller one matched, thinned evenly to fit a screen."""
+    front: list[Any] = []
+    for row in sorted(model.history, key=lambda row: (row.parameters, row.error)):
+        if not front or row.error < front[-1].error:
+            front.append(row)
+    places = {n * (len(front) - 1) // (_MOST_ROWS - 1) for n in range(_MOST_ROWS)}
+    rows = [row for place, row in enumerate(front) if place in places]
+    lines = [f"{row.parameters:>10}  {row.error:>9.3e}  {row.change}" for row in rows]
+    return "\n".join(["parameters      error  last change", *lines])

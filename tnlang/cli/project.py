@@ -1,0 +1,47 @@
+"""The `project` command."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import tnlang as tn
+from tnlang import io
+from tnlang.cli import options
+from tnlang.cli.inputs import read_array
+
+
+def _axis_numbers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of axes such as 1,2,3") from None
+
+
+@click.command()
+@click.argument("data")
+@click.option("-k", type=click.IntRange(min=1), required=True, help="How many numbers to keep.")
+@options.output(".npy", required=True, help="Where to save them.")
+@click.option(
+    "--kind",
+    default="tt",
+    metavar="KIND",
+    help="tt (the default), gaussian, cp, ring, stack, mpo, or a spec for one row of the map.",
+)
+@click.option("--rank", type=click.IntRange(min=1), metavar="R", help="The map's rank.")
+@click.option(
+    "--cores", type=click.Choice(["normal", "rademacher"]), default="normal", help="The cores' law."
+)
+@click.option(
+    "--axes",
+    type=_axis_numbers,
+    metavar="A,B,...",
+    help="Project only these axes, counted from 0; the others lead in the result.",
+)
+@options.seed
+def project(data: str, k: int, output: str, **map_options: Any) -> None:
+    """Project an array or a saved model to K numbers."""
+    options.check_writable(output, [data])
+    x = tn.load_model(data) if io.is_model_file(data) else read_array(data)
+    io.write_array(output, tn.RandomProjection(x.shape, k, **map_options)(x))
