@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tnlang.drawing.diagram import diagram_of
 from tnlang.errors import LimitError
@@ -31,7 +31,9 @@ def draw(net: NetworkLike | Model, path: PathLike | None = None) -> Picture:
         from tnlang.drawing.painting import paint
     if path is not None:
         format_of(path)
-    picture = paint(diagram_of(as_network(getattr(net, "network", net))))
+    # Asking for the attribute spares a command that draws a spec the import of fitting.
+    network: Any = getattr(net, "network", None)
+    picture = paint(diagram_of(as_network(network or net)))
     if path is not None:
         picture.write(path)
     return picture

@@ -80,7 +80,7 @@ def _vertex(net: Network, node: Node) -> Vertex:
         kind = _vertex(net, net.node_by_name[content.target]).kind
         return Vertex(kind, f"{node.name}\n= {source}", is_tied=True)
     if isinstance(content, Input):
-        return Vertex("input", node.name)
+        return Vertex("input", f"conj({node.name})" if content.conjugate else node.name)
     return Vertex("random" if isinstance(content, Random) else "constant", node.name)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from tnlang.drawing.figure import Picture
@@ -22,7 +23,8 @@ def history_picture(model: Model) -> Picture:
     axes = picture.add_subplot(ylabel="error")
     if len(set(parameters)) > 1:
         axes.plot(parameters, errors, marker=".", linewidth=0.8, label="moves")
-        axes.plot(model.network.num_parameters, model.error, "*", markersize=12, label="result")
+        result = np.array([model.network.num_parameters, model.error], float)
+        axes.plot(*result, "*", markersize=12, label="result")
         axes.set_xlabel("parameters")
         axes.legend()
     else:

@@ -1,0 +1,81 @@
+"""Models to and from quimb's tensor networks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tnlang.errors import DataError, suggestion
+from tnlang.exchange.tensors import tensors_of
+from tnlang.extras import needs_extra
+from tnlang.ir import Index, Network, Node, Size, verify
+from tnlang.learning import Model
+
+
+def to_quimb(model: Model) -> Any:
+    """A `quimb.tensor.TensorNetwork` with the model's index names, tagged with its node names.
+
+    Its outer indices are the legs, and `to_dense(*model.network.output)` is the model's value.
+    """
+    with needs_extra("quimb"):
+        import quimb.tensor as qtn
+    tensors = tensors_of(model)
+    net = model.network
+    # To quimb, an index is open exactly when it has one end. One more tensor mends each exception.
+    shared_legs, mends = {}, []
+    for index in net.indices:
+        size, has_one_end = net.extents[index.name], len(net.ends[index.name]) == 1
+        if index.kind == "leg" and not has_one_end:
+            inner = shared_legs[index.name] = f"{index.name}'"
+            mends.append(qtn.Tensor(np.eye(size, dtype=np.float32), (inner, index.name)))
+        elif index.kind != "leg" and has_one_end:
+            mends.append(qtn.Tensor(np.ones(size, dtype=np.float32), (index.name,)))
+    nodes = [
+        qtn.Tensor(array, [shared_legs.get(index, index) for index in indices], tags=[name])
+        for name, indices, array in tensors
+    ]
+    return qtn.TensorNetwork(nodes + mends, virtual=True)
+
+
+def from_quimb(network: Any, output: Sequence[str | Sequence[str]] | None = None) -> Model:
+    """The model of a quimb network or tensor, with nodes `G[n]`, legs `i[n]` and bonds `r[n]`.
+
+    `output` lists the axes of the result, each an index name or a sequence of names to fuse.
+    By default they are the outer indices, in the order that the tensors name them.
+    """
+    with needs_extra("quimb"):
+        import quimb.tensor as qtn
+    if not isinstance(network, qtn.Tensor | qtn.TensorNetwork):
+        raise DataError(f"expected a quimb Tensor or TensorNetwork, not {type(network).__name__}")
+    network = qtn.TensorNetwork([network])
+    ends = Counter(index for tensor in network for index in tensor.inds)
+    if output is None:
+        output = [index for index, count in ends.items() if count == 1]
+    axes = [(axis,) if isinstance(axis, str) else tuple(axis) for axis in output]
+    legs = Counter(index for axis in axes for index in axis)
+    for leg, count in legs.items():
+        if leg not in ends:
+            raise DataError(f"output names '{leg}', which is not an index{suggestion(leg, ends)}")
+        if count > 1:
+            raise DataError(f"output names '{leg}' {count} times")
+
+    extents = network.ind_sizes()
+    indices = {leg: Index(f"i[{n}]", "leg", int(extents[leg])) for n, leg in enumerate(legs, 1)}
+    ranks = []
+    for n, bond in enumerate([index for index in ends if index not in legs], 1):
+        ranks.append(Size(f"R[{n}]", "rank", int(extents[bond])))
+        indices[bond] = Index(f"r[{n}]", "edge" if ends[bond] == 2 else "hyperedge", f"R[{n}]")
+    nodes, arrays = [], {}
+    for n, tensor in enumerate(network, 1):
+        nodes.append(Node(f"G[{n}]", tuple((indices[index].name,) for index in tensor.inds)))
+        # quimb keeps a power of ten aside, which may be too large for any one array.
+        arrays[f"G[{n}]"] = np.asarray(tensor.data) * 10 ** float(
+            network.exponent / network.num_tensors
+        )
+    result = tuple(tuple(indices[leg].name for leg in axis) for axis in axes)
+    return Model(
+        verify(Network(tuple(ranks), tuple(indices.values()), tuple(nodes), result)), arrays
+    )

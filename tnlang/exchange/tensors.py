@@ -1,0 +1,52 @@
+"""A model as other libraries see one: plain arrays with one index to an axis, and nothing else."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tnlang.errors import DataError
+from tnlang.ir import Input, Node, Tie, evaluate
+from tnlang.learning import Model
+from tnlang.runtime.constants import constant_array
+
+
+class Tensor(NamedTuple):
+    name: str
+    indices: tuple[str, ...]
+    array: NDArray[Any]
+
+
+def tensors_of(model: Model) -> list[Tensor]:
+    """A fresh tensor for each node, with constants and ties written out and the scale taken in."""
+    if not isinstance(model, Model):
+        raise DataError(
+            f"expected a Model, not {type(model).__name__}; tn.Model(network, arrays) makes one"
+        )
+    net = model.network
+    arrays = [
+        np.array(_array_of(model, node)).reshape([net.extents[index] for index in node.indices])
+        for node in net.nodes
+    ]
+    # Factors go to different nodes, since their product alone may be out of range.
+    for number, factor in enumerate(net.scale):
+        arrays[number % len(arrays)] = arrays[number % len(arrays)] * evaluate(
+            factor, net.size_values
+        )
+    return [
+        Tensor(node.name, node.indices, array)
+        for node, array in zip(net.nodes, arrays, strict=True)
+    ]
+
+
+def _array_of(model: Model, node: Node) -> NDArray[Any]:
+    content = node.content
+    if not isinstance(content, Input | Tie):
+        return constant_array(model.network, node)
+    source = model.network.node_by_name[content.target] if isinstance(content, Tie) else node
+    array = (
+        model.arrays[source.name] if isinstance(source.content, Input) else _array_of(model, source)
+    )
+    return array.conj() if content.conjugate else array
