@@ -17,7 +17,8 @@ MATMUL_CALL = 620.0
 COPY_CALL = 220.0
 _MULTIPLY_ADD = 0.017
 _WORK_PER_THREAD = 2**18  # multiply-adds
-_THREAD_START = 15e3
+_THREAD_START = 60e3
+HANDOVER = 0.4  # per element that one core made and several then read
 # Work on static operands is done once, so it counts for this much of a call.
 STATIC_SHARE = 0.01
 CACHED_ELEMENTS = 2**15  # a few tensors of this size fit the second-level cache
@@ -26,9 +27,9 @@ _FIRST_CACHE = 2**12  # elements
 _INNER_LOOP = 3.2
 _LARGEST = 10**100  # keeps absurd sizes within the range of floats
 _MOST_GATHER_INDICES = 2**16
-# Many tiny operands are joined and permuted in one go, which costs less than viewing each.
-_LARGEST_PACKED = 128
-_FEWEST_PACKED = 8
+# Small operands are joined, and permuted, in one go, which costs less than viewing each.
+_LARGEST_PACKED = 1024
+_FEWEST_PACKED = 3
 
 
 def packed_operands(contraction: Contraction) -> set[int]:
@@ -71,11 +72,18 @@ def matmul_time(
         each = 18 + _MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + reads + 0.3 * m
     else:
         padded = (m + -m % 4) * k * (n + -n % 4)
-        packing = 0.2 * m * k + 0.14 * k * n + 0.1 * m * n + 1.5 * m
+        packing = (
+            0.2 * m * k + 0.14 * k * n + (0.1 * m * n + 1.5 * m) / (1 + is_threaded(work, blas))
+        )
         each = 100 + _threaded(_MULTIPLY_ADD * (1 if blas.avx512 else 2), padded, blas) + packing
     if loops == 1:
         return DOT_CALL + each
     return MATMUL_CALL + min(loops, _LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
+
+
+def is_threaded(work: int, blas: Blas) -> bool:
+    """Whether BLAS shares a product of this many multiply-adds among its threads."""
+    return blas.threads > 1 and work > (_LARGEST_UNPACKED if blas.avx512 else 2 * _WORK_PER_THREAD)
 
 
 def _threaded(rate: float, work: int, blas: Blas) -> float:

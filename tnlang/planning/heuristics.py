@@ -100,8 +100,10 @@ def elimination(contraction: Contraction, rng: random.Random) -> Order | None:
         for other in around:
             near[other] |= around
             near[other] -= {other, label}
-        for other in sorted(around):
-            if other in ranks:
+        # Joining strangers also changes the count for whatever neighbours both of them.
+        affected = around.union(*[near[other] for other in around if entry[0] and other in ranks])
+        for other in sorted(affected):
+            if other in ranks and (other in around or len(near[other] & around) > 1):
                 ranks[other] = rank(other)
                 heapq.heappush(heap, ranks[other])
     multiply_smallest_first(tree, unused)

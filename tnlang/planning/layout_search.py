@@ -118,7 +118,7 @@ class _Search:
 
     def _read(self, tensor: int, origin: _Choice, layout: Layout) -> _Reading:
         time = origin.time
-        if tensor in self.packed:
+        if layout != origin.layout and tensor in self.packed:
             time += costs.packing_time(self.size(layout))
         elif layout != origin.layout:
             time += self._share(tensor) * self.copy_time(origin.layout, layout)
@@ -205,9 +205,12 @@ class _Search:
                     if self.reversible and not self._reverses_well(one, other, k):
                         continue
                     loops = elements // (m * n)
+                    moving = traffic
+                    if costs.is_threaded(m * n * k, self.blas):
+                        moving += self._handover(one) + self._handover(other)
                     for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
                         transposed = left.layout[-1] != inner[-1], right.layout[-1] == inner[-1]
-                        time = traffic + costs.matmul_time(
+                        time = moving + costs.matmul_time(
                             loops, rows, k, columns, transposed, self.blas
                         )
                         found.append((left.time + right.time + share * time, left, right, inner))
@@ -221,6 +224,15 @@ class _Search:
             for layout, apart in self._results(product, loop_labels, left.side, right.side):
                 extra = apart and share * costs.scattered_rows_time(elements, size(right.side))
                 yield _Choice(time + extra, layout, (left, right), matrices)
+
+    def _handover(self, reading: _Reading) -> float:
+        """What a threaded product pays to read a factor that still lies in one core's cache."""
+        _, layout, factors, matrices = reading.origin
+        if reading.layout == layout and (
+            not factors or (matrices and costs.is_threaded(self.size(sum(matrices, ())), self.blas))
+        ):
+            return 0.0
+        return costs.HANDOVER * min(self.size(layout), 2**18)
 
     def _reverses_well(self, one: _Reading, other: _Reading, k: int) -> bool:
         m, n = self.size(one.side), self.size(other.side)

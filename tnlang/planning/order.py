@@ -18,7 +18,7 @@ from tnlang.planning.tree import Order, Tree
 
 # Nanoseconds of planning, per operand.
 _GREEDY_TRIAL = 15e3
-_ELIMINATION_TRIAL = 60e3
+_ELIMINATION_TRIAL = 80e3
 _ANNEALING_SWEEP = 8e3
 _RECONFIGURATION = 1e6  # per subtree
 
@@ -152,9 +152,11 @@ class _Search:
         from cotengra import ContractionTree
 
         sweeps, subtrees = 16 * trials, min(4 * trials, self.count)
-        if not self.can_afford(
-            _ANNEALING_SWEEP * sweeps * self.count + _RECONFIGURATION * subtrees
-        ):
+        products = Tree(self.contraction, order).labels[self.count :]
+        # Both methods slow down with the number of labels that tensors hold.
+        annealing = _ANNEALING_SWEEP * sweeps * sum(max(1, len(held) / 6) for held in products)
+        reconfiguring = _RECONFIGURATION * subtrees * max(1, max(map(len, products)) / 16) ** 2
+        if not self.can_afford(annealing + reconfiguring):
             return
         tree: Any = ContractionTree.from_path(*self.problem, ssa_path=order)
         options = {"minimize": "combo-16", "seed": rng.getrandbits(32), "inplace": True}

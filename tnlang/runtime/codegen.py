@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,12 +50,12 @@ def generate(plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]
     return Workspace(*[writer.names.pop(name) for name in Workspace._fields])
 
 
-def join(arrays: Sequence[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The arrays' entries, one after another."""
-    try:
-        return np.frombuffer(b"".join(arrays), dtype)  # type: ignore[arg-type]  # 8x concatenate's speed
+def join(arrays: Sequence[NDArray[Any]], out: NDArray[Any], out_bytes: memoryview) -> None:
+    """Write the arrays' entries one after another."""
+    try:  # eight times quicker than `concatenate` on small arrays
+        out_bytes[:] = b"".join(arrays)  # type: ignore[arg-type]
     except (TypeError, BufferError, ValueError):  # one is not contiguous
-        return np.concatenate(arrays, axis=None)
+        np.concatenate(arrays, axis=None, out=out)
 
 
 def matcher(arrays: Sequence[tuple[Sequence[int], Any]]) -> Callable[[Sequence[Any]], bool]:
@@ -92,7 +93,7 @@ class _Writer:
             slot, layout = step.result
             if slot in offsets:
                 self.arrays[slot] = block[offsets[slot] :][: plan.piece.size(layout)]
-        self.fresh: set[int] = set()
+        self.fresh: dict[int, tuple[int, ...]] = {}  # the shapes of the results
 
     def function(self, name: str, steps: Sequence[Step], results: list[int]) -> None:
         self.lines.append(f"def {name}(v):")
@@ -100,7 +101,7 @@ class _Writer:
         for step in self.pack(steps):
             call = to_call(self.plan.piece, step)
             if call.result in results:
-                self.fresh.add(call.result)
+                self.fresh[call.result] = call.operation.result.shape
                 self.emit(f"r{call.result} = empty({call.operation.result.shape}, dtype)")
             if checked and call.operands in (checked, checked[::-1]):
                 self.check(checked)
@@ -111,33 +112,39 @@ class _Writer:
         self.emit(f"return {returned[0] if name == 'forward' else '[' + ', '.join(returned) + ']'}")
 
     def pack(self, steps: Sequence[Step]) -> list[Step]:
-        """Gather the steps' tiny arguments into one buffer, and return the steps still to run."""
-        plan, size = self.plan, self.plan.piece.size
-        sources: list[int] = []
-        indices: dict[int, NDArray[np.intp]] = {}
-        start, rest = 0, []
-        for step in steps:
-            is_copy = plan.is_packed_copy(step) and step is not plan.steps[-1]
-            for slot, layout in step.operands:
-                if slot in plan.packed and slot not in self.arrays:
-                    made = step.result if is_copy else Tensor(slot, layout)
-                    order = (
-                        self.positions(layout, made.layout) if is_copy else np.arange(size(layout))
-                    )
-                    indices[made.slot] = start + order
-                    sources.append(slot)
-                    start += size(layout)
-            if step.result.slot not in indices:
-                rest.append(step)
-        if sources:
-            joined = np.concatenate(list(indices.values()))
-            buffer = np.empty(len(joined), self.names["dtype"])
-            stops = np.cumsum([len(order) for order in indices.values()])
-            self.arrays.update(zip(indices, np.split(buffer, stops[:-1]), strict=True))
-            arguments = "".join(f"v[{slot}], " for slot in sources)
-            index, out = self.constant(joined), self.constant(buffer)
-            self.emit(f"join(({arguments}), dtype).take({index}, None, {out}, 'clip')")
-        return rest
+        """Join the steps' small arguments and make their copies. Return the steps still to run."""
+        plan = self.plan
+        tensors = [tensor for step in steps for tensor in step.operands]
+        sizes = {
+            slot: plan.piece.size(layout)
+            for slot, layout in tensors
+            if slot in plan.packed and slot not in self.arrays
+        }
+        if not sizes:
+            return list(steps)
+        joined, starts = self.buffer_for(sizes)
+        arguments = "".join(f"v[{slot}], " for slot in sizes)
+        out, out_bytes = self.constant(joined), self.constant(joined.view(np.uint8).data)
+        self.emit(f"join(({arguments}), {out}, {out_bytes})")
+        indices = {
+            made: starts[slot] + self.positions(source, layout)
+            for step in steps
+            if plan.is_packed_copy(step) and step is not plan.steps[-1]
+            for (slot, source), (made, layout) in [(step.operands[0], step.result)]
+            if slot in starts
+        }
+        if indices:
+            copies, _ = self.buffer_for({slot: len(order) for slot, order in indices.items()})
+            index = self.constant(np.concatenate(list(indices.values())))
+            self.emit(f"{out}.take({index}, None, {self.constant(copies)}, 'clip')")
+        return [step for step in steps if step.result.slot not in indices]
+
+    def buffer_for(self, sizes: dict[int, int]) -> tuple[NDArray[Any], dict[int, int]]:
+        """A new buffer that holds these slots in turn, and where each starts."""
+        buffer = np.empty(sum(sizes.values()), self.names["dtype"])
+        starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        self.arrays |= {slot: buffer[start : start + sizes[slot]] for slot, start in starts.items()}
+        return buffer, starts
 
     def positions(self, source: Layout, result: Layout) -> NDArray[np.intp]:
         """Where each entry of a copy comes from."""
@@ -205,5 +212,5 @@ class _Writer:
             return self.constant(
                 self.arrays[slot].reshape(shape).transpose(axes or range(len(shape)))
             )
-        text = self.whole(slot) + f".reshape{shape}"
+        text = self.whole(slot) + ("" if self.fresh.get(slot) == shape else f".reshape{shape}")
         return text + (".T" if axes == (1, 0) else f".transpose{axes}" if axes else "")
