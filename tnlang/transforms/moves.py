@@ -33,7 +33,7 @@ def set_rank(net: Network, name: str, value: int) -> Network:
         return _edited(net, indices=_swapped(net.indices, bond, replace(bond, size=value)))
     if bond.size in _unshared_ranks(net):
         return set_rank(net, str(bond.size), value)
-    rank = Size(_fresh_name(net, "R"), "rank", value)
+    rank = Size(fresh_name(net, "R"), "rank", value)
     indices = _swapped(net.indices, bond, replace(bond, size=rank.name))
     return _edited(net, sizes=[*net.sizes, rank], indices=indices)
 
@@ -86,7 +86,7 @@ def split_node(
     size, edge = _new_bond(net, "edge", rank)
     kept = replace(old, axes=(*_without(old.axes, indices), (edge.name,)))
     moved = _without(old.axes, set(old.indices) - {*indices, *shared})
-    new = Node(_fresh_name(net, "G"), (*moved, (edge.name,)))
+    new = Node(fresh_name(net, "G"), (*moved, (edge.name,)))
     widened = [
         replace(index, kind="hyperedge") if index.name in shared and index.kind == "edge" else index
         for index in net.indices
@@ -153,7 +153,7 @@ def factor_leg(net: Network, leg: str, factors: Sequence[int]) -> Network:
 def own_inputs(net: Network) -> list[str]:
     """The inputs that nothing is tied to: the nodes whose shape a move may change."""
     tied = {node.content.target for node in net.nodes if isinstance(node.content, Tie)}
-    return [n.name for n in net.nodes if isinstance(n.content, Input) and n.name not in tied]
+    return [n.name for n in net.nodes if n.content == Input() and n.name not in tied]
 
 
 def _own_input(net: Network, name: str) -> Node:
@@ -175,8 +175,8 @@ def _bond(net: Network, name: str, ranks: Sequence[str] = ()) -> Index:
 
 def _new_bond(net: Network, kind: Literal["edge", "hyperedge"], rank: int) -> tuple[Size, Index]:
     family = "r" if kind == "edge" else "h"
-    size = Size(_fresh_name(net, family.upper()), "rank", rank)
-    return size, Index(_fresh_name(net, family), kind, size.name)
+    size = Size(fresh_name(net, family.upper()), "rank", rank)
+    return size, Index(fresh_name(net, family), kind, size.name)
 
 
 def _with_bond(
@@ -219,7 +219,7 @@ def _names(net: Network) -> set[str]:
     return {*net.size_values, *net.index_by_name, *net.node_by_name}
 
 
-def _fresh_name(net: Network, family: str) -> str:
+def fresh_name(net: Network, family: str) -> str:
     """The first free member of the family, or of `family2` and so on if that is a plain name."""
     taken = _names(net)
     base, attempt = family, 1

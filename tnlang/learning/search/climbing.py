@@ -1,0 +1,109 @@
+"""The loops that grow a model towards a goal, and shrink it while the goal holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from tnlang.ir import Network
+from tnlang.learning.search.candidate import Candidate
+from tnlang.learning.search.goal import Goal
+from tnlang.learning.search.growth import Increment, Site, all_sites, increments
+from tnlang.learning.search.run import SETUP, Run, Sweeps
+from tnlang.learning.search.shrinking import decrements
+from tnlang.learning.search.tidying import balanced, merged_where_free, tidied
+
+Sites = Callable[[Run, Network], Iterable[Site]]
+
+_GROWTH_PATIENCE = 4
+_DECREMENTS_TRIED = 3
+GROW_SWEEPS = 40
+SHRINK_SWEEPS = 80
+_FINEST_STALL = 1e-4
+# A sweep may take this long, plus a multiple of what it takes on the smallest model.
+_LONGEST_SWEEP = 3e7
+
+
+def grow(run: Run, model: Candidate, goal: Goal, sites: Sites = all_sites) -> Candidate:
+    """Add the best slices and refit, until the goal is reached or nothing helps."""
+    best, failures = model, 0
+    while not goal.is_reached(model) and failures < _GROWTH_PATIENCE and run.may_go_on:
+        options = affordable(run, increments(run, model, goal, sites(run, model.net)), 1)
+        if not options:
+            break
+        model = run.record(refitted(run, model, options[0], goal))
+        best, failures = (model, 0) if goal.is_progress(model, best) else (best, failures + 1)
+    return best
+
+
+def affordable(run: Run, options: list[Increment], count: int) -> list[Increment]:
+    """The first few options that are quick enough to fit; failing that, the quickest."""
+
+    def cost(option: Increment) -> float:
+        return run.task.target.sweep_cost(option.candidate.net)
+
+    quick = []
+    for option in options:
+        if cost(option) <= _LONGEST_SWEEP + 30 * run.task.least_sweep:
+            quick.append(option)
+        if len(quick) == count:
+            break
+    return quick or sorted(options, key=cost)[:1]
+
+
+def refitted(run: Run, model: Candidate, increment: Increment, goal: Goal) -> Candidate:
+    """Fit a grown model for as long as sweeps gain a fair share of what the growth did."""
+    stall = min(max(increment.gain / (abs(model.error) or 1) / 30, _FINEST_STALL), 1e-2)
+    grown = balanced(increment.candidate, run.task.frozen)
+    return run.fit(grown, Sweeps(GROW_SWEEPS, stall, goal.tol))
+
+
+def shrink(run: Run, model: Candidate, goal: Goal, with_splits: bool = True) -> Candidate:
+    """Truncate, split and merge for as long as the goal prefers the result."""
+    while run.may_go_on:
+        smaller = _smaller(run, model, goal, with_splits) or _merged(run, model)
+        if smaller is None:
+            break
+        model = run.record(smaller)
+    return model
+
+
+def _smaller(run: Run, model: Candidate, goal: Goal, with_splits: bool) -> Candidate | None:
+    is_over = model.parameters > goal.budget
+    if not (is_over or goal.is_reached(model) or model.held_out_error is not None):
+        return None
+    task = run.task
+    if is_over:
+        allowed = model.error**2 * min(0.05, (model.parameters / goal.budget - 1) / 10)
+    else:
+        allowed = max(goal.tol**2 - model.error**2, 0) / 4
+    options = decrements(balanced(model, task.frozen), task.frozen, allowed, with_splits)
+    run.spent += 3 * task.target.sweep_cost(model.net) + 4 * SETUP * len(model.net.nodes)
+
+    tried = 0
+    for option, _ in options:
+        if tried == _DECREMENTS_TRIED or not run.may_go_on:
+            break
+        if is_over or not (task.cuts and task.cuts.falls_short(option.net)):
+            tried += 1
+            option = tidied(option, task.frozen)
+            if is_over:
+                return run.fit(option, Sweeps(GROW_SWEEPS, 1e-3, goal.tol))
+            fitted = run.fit(option, Sweeps(SHRINK_SWEEPS, _FINEST_STALL, goal.tol, give_up=True))
+            if goal.prefers(fitted, model):
+                return fitted
+    return None
+
+
+def _merged(run: Run, model: Candidate) -> Candidate | None:
+    merged = merged_where_free(model, run.task.frozen)
+    return None if merged is model else merged
+
+
+def settle(
+    run: Run, model: Candidate, goal: Goal, sites: Sites = all_sites, with_splits: bool = True
+) -> Candidate:
+    """Bring a model to the edge of the goal, from either side."""
+    grown = grow(run, model, goal, sites)
+    smaller = shrink(run, grown, goal, with_splits)
+    has_room = smaller is not grown and not goal.is_reached(smaller)
+    return grow(run, smaller, goal, sites) if has_room else smaller
