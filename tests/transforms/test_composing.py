@@ -55,7 +55,8 @@ def test_an_environment_times_its_node_is_the_network(net, data):
     arrays = arrays_for(net, complex_valued=True)
     assert cut.shape == net.shape + net.shape_of(node.axes)
     around = oracle(cut, {name: arrays[name] for name in cut.inputs})
-    value = np.tensordot(around, array_of(net, node, arrays), len(node.axes))
+    array = array_of(net, node, arrays)
+    value = np.tensordot(around, array.conj() if node.content == Input(True) else array, array.ndim)
     assert np.allclose(value, oracle(net, arrays))
 
 

@@ -10,6 +10,7 @@ from tnlang.transforms.moves import (
     set_rank,
     split_node,
 )
+from tnlang.transforms.projecting import project
 from tnlang.transforms.simplifying import simplify
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "factor_leg",
     "inner",
     "merge_nodes",
+    "project",
     "remove_edge",
     "set_rank",
     "simplify",

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tnlang.errors import SpecError, suggestion
-from tnlang.ir import Input, Network, Node, Tie
+from tnlang.ir import Index, Input, Network, Node, Size, Tie
 from tnlang.syntax import NetworkLike, as_network
 from tnlang.transforms.draft import Draft
 from tnlang.transforms.joining import meet, shape_text
-from tnlang.transforms.renaming import conjugate, conjugate_content, side_by_side, tied_copies
+from tnlang.transforms.renaming import (
+    Names,
+    conjugate,
+    conjugate_content,
+    names_of,
+    side_by_side,
+    tied_copies,
+)
 
 
 def inner(a: NetworkLike, b: NetworkLike) -> Network:
@@ -97,6 +105,34 @@ def substitute(net: NetworkLike, node: str, other: NetworkLike) -> Network:
             f"{shape_text(other, other.output)} cannot take its place"
         )
     return draft.finish(host.output[:order])
+
+
+def contract(net: Network, axes: Sequence[int], other: Network) -> Network:
+    """Sum some axes against the last ones of `other`. The remaining axes of both stay, in order."""
+    ours, theirs = side_by_side(("", net), ("", other))
+    draft = Draft(ours, theirs)
+    leading = len(theirs.output) - len(axes)
+    summed = tuple([ours.output[axis] for axis in axes])
+    if not meet(draft, summed, theirs.output[leading:], theirs.size_values):
+        raise SpecError(f"axes {tuple(axes)} of shape {net.shape} do not match {other.shape}")
+    kept = [axis for axis in ours.output if axis not in summed]
+    return draft.finish((*kept, *theirs.output[:leading]))
+
+
+def stacked(net: Network, count: int, dim: str) -> Network:
+    """`count` networks like this one along a new first axis, which each input gets too."""
+    names = Names(names_of(net))
+    size = Size(names.claim(dim), "dim", count)
+    leg = Index(names.claim("row"), "leg", size.name)
+    inputs = {node.name for node in net.nodes if isinstance(node.content, Input)}
+    nodes = [
+        replace(node, axes=((leg.name,), *node.axes))
+        if (node.content.target if isinstance(node.content, Tie) else node.name) in inputs
+        else node
+        for node in net.nodes
+    ]
+    draft = Draft(Network((size, *net.sizes), (leg, *net.indices), tuple(nodes), (), net.scale))
+    return draft.finish(((leg.name,), *net.output))
 
 
 def _find_node(net: Network, name: str) -> Node:
