@@ -10,6 +10,7 @@ from typing import Any, Literal
 from tnlang.errors import Span
 from tnlang.files import PathLike, replacing
 from tnlang.ir.expressions import Expression, Number, evaluate
+from tnlang.ir.names import split_name
 
 # The axes of an array. Each is a run of indices fused row-major; most hold just one.
 Axes = tuple[tuple[str, ...], ...]
@@ -189,9 +190,5 @@ class Network:
 
 
 def family_of(name: str) -> str:
-    """The name without its subscripts.
-
-    >>> family_of("h[1,3]"), family_of("A")
-    ('h', 'A')
-    """
-    return name.partition("[")[0]
+    """The name without its subscripts."""
+    return split_name(name)[0]

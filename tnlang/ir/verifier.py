@@ -25,7 +25,7 @@ def find_problems(net: Network, output_span: Span | None = None) -> list[Problem
     return [*_check_names(net, output_span), *_check_sizes(net)] or [
         *_check_ends(net),
         *_check_output(net, output_span),
-        *(problem for node in net.nodes for problem in _check_node(net, node)),
+        *_check_nodes(net),
     ]
 
 
@@ -146,7 +146,14 @@ def _check_fused_axes(net: Network, axes: Axes, span: Span | None) -> Iterator[P
             )
 
 
-def _check_node(net: Network, node: Node) -> Iterator[Problem]:
+def _check_nodes(net: Network) -> Iterator[Problem]:
+    earlier: dict[str, Node] = {}
+    for node in net.nodes:
+        yield from _check_node(net, node, earlier)
+        earlier[node.name] = node
+
+
+def _check_node(net: Network, node: Node, earlier: dict[str, Node]) -> Iterator[Problem]:
     yield from _check_fused_axes(net, node.axes, node.span)
     content = node.content
     if isinstance(content, Table) and content.shape != net.shape_of(node.axes):
@@ -156,9 +163,9 @@ def _check_node(net: Network, node: Node) -> Iterator[Problem]:
             node.span,
         )
     if isinstance(content, Tie):
-        target = net.node_by_name.get(content.target)
+        target = earlier.get(content.target)
         if target is None or isinstance(target.content, Tie):
-            yield Problem(f"'{content.target}' is not a node that can be tied to", node.span)
+            yield Problem(f"'{content.target}' is not an earlier, untied node", node.span)
         elif _symbolic_shape(net, target) != _symbolic_shape(net, node):
             yield Problem(
                 f"node '{node.name}' has shape {_symbolic_shape(net, node)}, but is tied to "

@@ -45,7 +45,7 @@ class _Choice(NamedTuple):
 
 
 def search_layouts(tree: Tree, beam: int, blas: Blas, reversible: bool) -> tuple[Step, ...]:
-    """Turn a tree into steps. `reversible` avoids loops whose gradient needs a large temporary."""
+    """Turn a tree into steps. With `reversible`, the reverse pass's time counts too."""
     return _Search(tree, beam, blas, reversible).steps()
 
 
@@ -121,7 +121,13 @@ class _Search:
         if layout != origin.layout and tensor in self.packed:
             time += costs.packing_time(self.size(layout))
         elif layout != origin.layout:
-            time += self._share(tensor) * self.copy_time(origin.layout, layout)
+            time += (
+                self._share(tensor) * self.copy_time(origin.layout, layout) * (1 + self.reversible)
+            )
+        if self.reversible and len(layout) > len(origin.layout):  # repeats are summed in reverse
+            time += 2.5 * costs.MATMUL_CALL + self.size(layout)
+        elif self.reversible and layout != origin.layout and tensor in self.packed:
+            time += costs.COPY_CALL
         return _Reading(time, tensor, origin, layout)
 
     def _by_end(self, labels: Layout) -> Layout:
@@ -202,8 +208,6 @@ class _Search:
             for one in self._readings(large, inner, batch, product):
                 for other in others:
                     m, n = size(one.side), size(other.side)
-                    if self.reversible and not self._reverses_well(one, other, k):
-                        continue
                     loops = elements // (m * n)
                     moving = traffic
                     if costs.is_threaded(m * n * k, self.blas):
@@ -213,6 +217,8 @@ class _Search:
                         time = moving + costs.matmul_time(
                             loops, rows, k, columns, transposed, self.blas
                         )
+                        if self.reversible:
+                            time += self._reverse_time(left, right, inner, loops)
                         found.append((left.time + right.time + share * time, left, right, inner))
         found.sort(key=lambda option: option[0])
         worst = found[0][0] + share * (2 * costs.COPY_CALL + 2 * elements)
@@ -234,12 +240,20 @@ class _Search:
             return 0.0
         return costs.HANDOVER * min(self.size(layout), 2**18)
 
-    def _reverses_well(self, one: _Reading, other: _Reading, k: int) -> bool:
-        m, n = self.size(one.side), self.size(other.side)
-        return all(
-            set(b.loops) <= set(a.loops) or own * k <= 2 * far * (k + own)
-            for a, b, own, far in ((one, other, m, n), (other, one, n, m))
-        )
+    def _reverse_time(self, left: _Reading, right: _Reading, inner: Layout, loops: int) -> float:
+        """The two products that give this one's gradients."""
+        k, time = self.size(inner), 0.0
+        for one, other in ((left, right), (right, left)):
+            own, far = self.size(one.side), self.size(other.side)
+            cotangent_along_far, other_along_far = other is right, other.layout[-1] != inner[-1]
+            if one.layout[-1] == inner[-1]:
+                shape, transposed = (own, far, k), (not cotangent_along_far, other_along_far)
+            else:
+                shape, transposed = (k, far, own), (not other_along_far, cotangent_along_far)
+            time += costs.matmul_time(loops, *shape, transposed, self.blas)
+            if not set(other.loops) <= set(one.loops):  # each turn of the loop adds a term
+                time += 2.5 * costs.MATMUL_CALL + 0.5 * loops * own * k
+        return time
 
     def _results(
         self, product: int, loops: Layout, rows: Layout, columns: Layout
@@ -271,7 +285,7 @@ class _Search:
             for choice in self.choices[tensor]
             if (run := run_of(choice.layout, summed)) and choice.layout[run] == inner
         ]
-        copies = {}
+        copies: dict[Layout, _Reading] = {}
         for choice in self.choices[tensor][:2]:
             for layout in self._targets(choice.layout, inner, batch):
                 reading = self._read(tensor, choice, layout)

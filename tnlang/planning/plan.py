@@ -99,6 +99,8 @@ class Plan:
     def time(self) -> float:
         """The time model's nanoseconds for one call."""
         folded, per_call, per_slice = (sum(map(self._step_time, steps)) for steps in self.phases)
+        if self.reverse:
+            per_slice += sum(map(self._step_time, self.reverse.steps))
         if self.slices > 1:
             cut = [
                 self.piece.operands[n] for n in self.sliced_operands if n not in self.whole.static

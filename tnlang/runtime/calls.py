@@ -39,7 +39,7 @@ def to_call(contraction: Contraction, step: Step) -> Call:
     result = step.result.layout
     labels = tuple(dict.fromkeys([label for layout in (result, *layouts) for label in layout]))
     if any(len(set(layout)) < len(layout) for layout in (result, *layouts)):
-        runs = [(label,) for label in labels]
+        runs: list[Layout] = [(label,) for label in labels]
     else:
         runs = fuse_runs(labels, [result, *layouts])
     slots = tuple([operand.slot for operand in step.operands])

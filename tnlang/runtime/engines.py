@@ -109,7 +109,7 @@ class CallEngine:
     def _lifted(self, values: Mapping[int, Array]) -> Values:
         if not self.wide:
             return dict(values)
-        return {slot: Wide(self.xp, array.reshape(-1)) for slot, array in values.items()}
+        return {slot: Wide(array.reshape(-1)) for slot, array in values.items()}
 
 
 def _numpy_call_engine(plan: Plan, convert: Callable[[Array], Array], wide: bool) -> CallEngine:

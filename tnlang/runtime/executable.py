@@ -50,7 +50,7 @@ class Executable:
 
     def scaled(self, arguments: Sequence[Array]) -> tuple[Array, int]:
         try:
-            value = Wide(self.xp, self.run(arguments).reshape(-1))
+            value = Wide(self.run(arguments).reshape(-1))
         except FloatingPointError:
             value = None
         with np.errstate(**IGNORE):

@@ -16,7 +16,7 @@ from tnlang.runtime.engines import BufferEngine
 from tnlang.runtime.executable import NumpyExecutable
 from tnlang.runtime.inputs import as_array
 from tnlang.runtime.interpreter import Array
-from tnlang.runtime.ranges import IGNORE, RAISE, check_bound, needs_check
+from tnlang.runtime.ranges import IGNORE, RAISE, check_each, needs_check
 from tnlang.runtime.slices import sliced_derivatives
 
 Pullback = Callable[[Any], dict[str, Array]]
@@ -38,6 +38,7 @@ class Differentiator:
         self.names = [node.name for node in executable.job.operands.nodes]
         self.argument_of = executable.job.operands.argument_of
         self.slots = tuple(self.argument_of)
+        self.input_names = [self.names[slot] for slot in self.slots]
         self.plan = executable.job.plan(executable.dtype.itemsize, derivatives=self.slots)
         self.is_single_pass = self.plan.slices == 1 and not self.plan.streamed
         self.needs_check = needs_check(self.plan)
@@ -88,8 +89,7 @@ class Differentiator:
             with np.errstate(**RAISE):
                 derivatives = self._backward(arguments, executable.convert(cotangent), saved)
                 if self.needs_check:
-                    for derivative in derivatives:
-                        check_bound(derivative)
+                    check_each(derivatives)
                 return derivatives
         except FloatingPointError:
             pass
@@ -120,6 +120,9 @@ class Differentiator:
     def _gradients(self, given: Sequence[Array], derivatives: list[Array]) -> dict[str, Array]:
         """Add up the occurrences of each input, as dL/dRe + i dL/dIm."""
         is_complex = self.executable.dtype.kind == "c"
+        if not is_complex and len(given) == len(derivatives):  # each input occurs once
+            shaped = [d.reshape(a.shape) for d, a in zip(derivatives, given, strict=True)]
+            return dict(zip(self.input_names, shaped, strict=True))
         conjugated = set(self.executable.conjugated)
         gradients: dict[str, Array] = {}
         for (slot, position), derivative in zip(self.argument_of.items(), derivatives, strict=True):

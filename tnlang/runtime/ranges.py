@@ -7,25 +7,33 @@ threads and inside einsum, so plans that use either also look at the size of the
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tnlang.planning.plan import Plan
+from tnlang.planning.steps import Step
 
-_LARGEST_UNTHREADED = 8192  # multiply-adds
+# In multiply-adds: the least for which BLAS libraries start threads.
+_THREADED_MATRIX_PRODUCT = 2**18
+_THREADED_VECTOR_PRODUCT = 2**13
+_LARGEST_JOINED = 4096  # elements
 
 RAISE: dict[str, Any] = {"all": "raise"}
 IGNORE: dict[str, Any] = {"all": "ignore"}
 
 
 def needs_check(plan: Plan) -> bool:
-    return any(
-        plan.step_flops(step) > _LARGEST_UNTHREADED
-        if step.matrices
-        else len(step.labels) > len(set(step.result.layout))
-        for step in (*plan.steps, *(plan.reverse.steps if plan.reverse else ()))
-    )
+    steps = (*plan.steps, *(plan.reverse.steps if plan.reverse else ()))
+    return any(_may_raise_no_flag(plan, step) for step in steps)
+
+
+def _may_raise_no_flag(plan: Plan, step: Step) -> bool:
+    if step.matrices is None:
+        return len(step.labels) > len(set(step.result.layout))
+    least = _THREADED_MATRIX_PRODUCT if all(step.matrices) else _THREADED_VECTOR_PRODUCT
+    return plan.piece.size(sum(step.matrices, ())) >= least
 
 
 def witnesses(plan: Plan) -> tuple[int, ...]:
@@ -52,3 +60,13 @@ def check_bound(*arrays: Any) -> None:
     terms = min(array.size for array in arrays) if len(arrays) > 1 else 1
     if not low / float(limits.eps) < bound <= high / terms:
         raise FloatingPointError("the result may be out of range")
+
+
+def check_each(arrays: Sequence[Any]) -> None:
+    """Check the large arrays one by one, and the small ones as one."""
+    small = [array for array in arrays if array.size <= _LARGEST_JOINED]
+    if small:
+        check_bound(np.concatenate(small, axis=None))
+    for array in arrays:
+        if array.size > _LARGEST_JOINED:
+            check_bound(array)

@@ -191,7 +191,7 @@ def _assemble(engine: Engine, layout: Layout, parts: Iterable[Part]) -> Array:
     blocks = {chunks: block.reshape(block_shape) for chunks, block in parts}
     sample = next(iter(blocks.values()))
     wide = isinstance(sample, Wide)
-    zero = Wide(engine.xp, 0 * sample.mantissa) if wide else 0 * sample
+    zero = Wide(0 * sample.mantissa) if wide else 0 * sample
     join = Wide.concatenate if wide else engine.xp.concat
     counts = [plan.chunk_counts.get(label, 1) for label in layout]
     level = [blocks.get(chunks, zero) for chunks in np.ndindex(*counts)]

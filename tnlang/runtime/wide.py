@@ -16,6 +16,7 @@ from typing import Any
 
 from tnlang.errors import LimitError
 from tnlang.runtime.calls import Operation
+from tnlang.runtime.inputs import namespace_of
 from tnlang.runtime.interpreter import Array, apply
 
 _NO_EXPONENT = -(2**30)  # that of a zero
@@ -25,31 +26,32 @@ _NO_EXPONENT = -(2**30)  # that of a zero
 class Wide:
     """mantissa * 2**exponent, with one exponent for all entries or an integer array of them."""
 
-    xp: Any
     mantissa: Array
     exponent: Any = 0
 
+    @property
+    def xp(self) -> Any:
+        return namespace_of(self.mantissa)
+
     def __add__(self, other: Wide) -> Wide:
         top = self.xp.maximum(self._entry_exponents(), other._entry_exponents())
-        return Wide(self.xp, self._relative_to(top) + other._relative_to(top), top)
+        return Wide(self._relative_to(top) + other._relative_to(top), top)
 
     def __getitem__(self, window: Any) -> Wide:
         shared = isinstance(self.exponent, int)
-        return Wide(
-            self.xp, self.mantissa[window], self.exponent if shared else self.exponent[window]
-        )
+        return Wide(self.mantissa[window], self.exponent if shared else self.exponent[window])
 
     def reshape(self, shape: tuple[int, ...]) -> Wide:
         shared = isinstance(self.exponent, int)
         exponent = self.exponent if shared else self.exponent.reshape(shape)
-        return Wide(self.xp, self.mantissa.reshape(shape), exponent)
+        return Wide(self.mantissa.reshape(shape), exponent)
 
     @staticmethod
     def concatenate(parts: Sequence[Wide], axis: int) -> Wide:
         xp = parts[0].xp
         exponents = [xp.zeros_like(part._entry_exponents()) + part.exponent for part in parts]
         mantissa = xp.concat([part.mantissa for part in parts], axis=axis)
-        return Wide(xp, mantissa, xp.concat(exponents, axis=axis))
+        return Wide(mantissa, xp.concat(exponents, axis=axis))
 
     def bands(self) -> Iterator[tuple[Array, int]]:
         """Arrays with entries of at most about 1, and their exponents; they sum to this one."""
@@ -68,7 +70,7 @@ class Wide:
         depths = xp.where(exponents == _NO_EXPONENT, 0, (top - exponents) // width)
         top = 0 if top == _NO_EXPONENT else top
         for depth in xp.unique_values(depths).tolist():
-            part = Wide(xp, xp.where(depths == depth, self.mantissa, 0), self.exponent)
+            part = Wide(xp.where(depths == depth, self.mantissa, 0), self.exponent)
             yield part._relative_to(top - depth * width), top - depth * width
 
     def to_array(self, dtype: Any) -> Array:
@@ -122,7 +124,7 @@ def apply_wide(operation: Operation, operands: Sequence[Wide], xp: Any) -> Wide:
     total = None
     for bands in product(*[operand.bands() for operand in operands]):
         arrays, exponents = zip(*bands, strict=True)
-        term = Wide(xp, apply(operation, arrays, xp).reshape(-1), sum(exponents))
+        term = Wide(apply(operation, arrays, xp).reshape(-1), sum(exponents))
         total = term if total is None else total + term
     assert total is not None
     return total

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tnlang as tn
+from tests.strategies import networks
+from tnlang.planning.contraction import lower
+from tnlang.planning.planner import Request, fastest_plan
+from tnlang.planning.slicing import chunk_size
+
+PRINT_A_PLAN = """
+import multiprocessing, random, tnlang as tn
+state = random.getstate()
+print(tn.compile(tn.parse('''
+let L = 5
+hyperedge s[1..L, 1..L] : 3
+for x in 1..L { for y in 1..L { node F[x, y](s[x, y], s[x % L + 1, y], s[x, y % L + 1]) } }
+'''), effort=300, seed=3))
+assert state == random.getstate() and not multiprocessing.active_children()
+"""
+
+
+def test_plans_repeat_across_processes_and_leave_no_trace():
+    command = [sys.executable, "-c", PRINT_A_PLAN]
+    first, second = (subprocess.check_output(command, text=True) for _ in range(2))
+    assert "matmul" in first
+    assert first == second
+
+
+def test_a_matrix_chain_gets_its_best_order():
+    net = tn.from_einsum("ab,bc,cd,d->a", *[(100, 100)] * 3, (100,))
+    assert tn.compile(net).flops == 3 * 100 * 100
+
+
+def test_a_bipartite_model_is_eliminated_one_side_first():
+    net = tn.parse("""
+        hyperedge u[1..14], v[1..14] : 2
+        for a in 1..14 { for b in 1..14 { node F[a, b](u[a], v[b]) = [[2, 1], [1, 2]] } }
+    """)
+    assert tn.compile(net).peak_bytes < 8 * 2**18
+
+
+def test_an_inner_product_of_trains_is_swept_without_copies():
+    train = tn.formats.tt((3,) * 20, rank=10)
+    plan = fastest_plan(Request(lower(tn.transforms.inner(train, train)).contraction, 10_000))
+    assert all(step.matrices for step in plan.steps)
+    assert plan.flops <= 20 * 2 * 3 * 10**3
+
+
+@given(networks(max_nodes=7, max_indices=9, constants=False), st.booleans())
+def test_live_buffers_never_overlap(net, with_reverse):
+    contraction = lower(net).contraction
+    plan = fastest_plan(Request(contraction, 1000, derivatives=(0,) if with_reverse else None))
+    offsets, size = plan.buffers
+    owner = np.full(size, -1)
+
+    def place(tensor):
+        return owner[offsets.get(tensor.slot, size) :][: contraction.size(tensor.layout)]
+
+    for step in plan.steps + (2 * plan.reverse.steps if with_reverse else ()):
+        place(step.result)[...] = step.result.slot
+        assert all((place(operand) == operand.slot).all() for operand in step.operands)
+
+
+@given(st.integers(1, 10**4), st.integers(1, 10**4))
+def test_chunks_are_nearly_as_large_as_allowed(size, most):
+    assert min(size, most) / 3 <= chunk_size(size, most) <= most

@@ -1,0 +1,84 @@
+"""Finite inputs give the right value or an error, never a silent inf, NaN or zero."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
+
+import tnlang as tn
+from tests.oracle import oracle
+from tests.strategies import arrays_for, networks
+
+IN_TURN = [(0, 1), (0, 1)]
+
+
+@given(networks(ties=False), st.booleans(), st.data())
+def test_scaled_follows_any_scaling_of_the_inputs(net, complex_valued, data):
+    arrays = arrays_for(net, complex_valued=complex_valued)
+    powers = {name: data.draw(st.sampled_from([-290, -150, 0, 170, 300])) for name in arrays}
+    scaled = {name: array * 10.0 ** powers[name] for name, array in arrays.items()}
+    mantissa, exponent = tn.compile(net).scaled(scaled)
+    expected = oracle(net, arrays)
+    found = mantissa * 10.0 ** (exponent - sum(powers.values())) if mantissa.any() else mantissa
+    np.testing.assert_allclose(found, expected, atol=1e-9 * max(1, np.abs(expected).max()))
+
+
+@pytest.mark.parametrize("value", [1e200, 1e-200])
+def test_a_result_out_of_range_points_to_scaled(value):
+    with pytest.raises(tn.LimitError, match=r"1e[+-]400.*scaled"):
+        tn.einsum("i,i->", [value] * 3, [value] * 3)
+
+
+def test_each_entry_of_a_batch_keeps_its_own_range():
+    program = tn.compile(tn.from_einsum("i,i,i->i", *[(3,)] * 3), order=IN_TURN)
+    value = program(T=[[1e200, 1, 1e-200], [1e200, 2, 1e-200], [1e-300, 3, 1e300]])
+    np.testing.assert_allclose(value, [1e100, 6, 1e-100], rtol=1e-12)
+
+
+def test_a_harmless_underflow_is_no_error():
+    np.testing.assert_array_equal(tn.einsum("i,i->i", [2, 1e-200], [3, 1e-200]), [6, 0])
+
+
+def test_single_precision_has_its_own_range():
+    program = tn.compile(tn.parse("node a(); node b(); node c(); scale 1e60"), order=IN_TURN)
+    value = program(a=np.float32(1e-30), b=np.float32(1e-30), c=np.float32(5))
+    assert (value.dtype, value) == (np.float32, pytest.approx(5, rel=1e-6))
+
+
+@pytest.mark.parametrize("size", [1e200, 1e-200])
+def test_products_on_blas_threads_are_checked(size):
+    left = np.zeros((400, 400))
+    left[-1] = size  # the last rows go to another thread, whose flags are lost
+    arrays = [left, left.T.copy(), np.eye(400) / size]
+    program = tn.compile(tn.from_einsum("ab,bc,cd->ad", *[(400, 400)] * 3), order=IN_TURN)
+    with threadpool_limits(2):
+        assert program(T=arrays)[-1, -1] == pytest.approx(400 * size, rel=1e-12, abs=0)
+
+
+def test_bound_work_past_the_range():
+    program = tn.compile(tn.parse("node a(); node b(); node c()"), order=IN_TURN)
+    assert program.bind(a=1e200, b=1e200)(c=1e-300) == pytest.approx(1e100)
+
+
+@pytest.mark.parametrize("memory_limit", [None, 3000])
+def test_gradients_past_the_range(memory_limit):
+    net = tn.from_einsum("ab,bc,cd,da->", *[(6, 6)] * 4)
+    program = tn.compile(net, order=[(0, 1)] * 3, memory_limit=memory_limit)
+    sizes = [1e200, 1e200, 1e-200, 1e-200]
+    value, pullback = program.vjp(T=[size * np.eye(6) for size in sizes])
+    assert value == pytest.approx(6)
+    for size, gradient in zip(sizes, pullback(1).values(), strict=True):
+        np.testing.assert_allclose(gradient, np.eye(6) / size, rtol=1e-12)
+
+
+def test_nan_and_inf_in_the_inputs_pass_through():
+    value = tn.einsum("i,i->i", [np.inf, np.inf, np.nan, 2], [0, 1, 1, 3])
+    np.testing.assert_array_equal(value, [np.nan, np.inf, np.nan, 6])
+    assert np.isnan(tn.compile(tn.parse("node a()")).scaled(a=np.nan)[0])
+
+
+def test_the_callers_error_settings_change_nothing():
+    with np.errstate(all="raise"):
+        assert tn.einsum(",,->", 1e-200, 1e-200, 1e300) == pytest.approx(1e-100, rel=1e-12, abs=0)
+        assert np.geterr()["under"] == "raise"
