@@ -32,8 +32,8 @@ def draw(net: NetworkLike | Model, path: PathLike | None = None) -> Picture:
     if path is not None:
         format_of(path)
     # Asking for the attribute spares a command that draws a spec the import of fitting.
-    network: Any = getattr(net, "network", None)
-    picture = paint(diagram_of(as_network(network or net)))
+    network: Any = net.network if hasattr(net, "network") else net
+    picture = paint(diagram_of(as_network(network)))
     if path is not None:
         picture.write(path)
     return picture

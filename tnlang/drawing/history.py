@@ -22,10 +22,11 @@ def history_picture(model: Model) -> Picture:
     picture = Picture(figsize=(5, 3.4), layout="constrained")
     axes = picture.add_subplot(ylabel="error")
     if len(set(parameters)) > 1:
-        axes.plot(parameters, errors, marker=".", linewidth=0.8, label="moves")
-        result = np.array([model.network.num_parameters, model.error], float)
-        axes.plot(*result, "*", markersize=12, label="result")
-        axes.set_xlabel("parameters")
+        sizes, least = np.array(sorted(zip(parameters, errors, strict=True))).T
+        axes.plot(parameters, errors, ".", color="0.7", label="moves")
+        axes.step(sizes, np.minimum.accumulate(least), where="post", label="best for the size")
+        axes.plot(parameters[-1], errors[-1], "*", markersize=12, label="result")
+        axes.set(xlabel="parameters")
         axes.legend()
     else:
         axes.plot(range(1, len(errors) + 1), errors, marker=".")

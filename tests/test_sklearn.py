@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import tnlang as tn
+from tests.oracle import oracle
+from tests.strategies import arrays_for
+from tnlang.sklearn import TensorizedRandomProjection, TensorNetworkRegressor
+
+TRAIN = tn.formats.tt((3, 4, 5), rank=2)
+
+
+def problem(net=TRAIN, feature_axes=3, count=200, noise=0.0):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((count, *net.shape[:feature_axes])) + 1
+    y = np.tensordot(X, oracle(net, arrays_for(net)), feature_axes) + 5
+    return X, y + noise * rng.standard_normal(y.shape)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "estimator", [TensorNetworkRegressor(), TensorizedRandomProjection(5)], ids=repr
+)
+def test_scikit_learns_own_checks(estimator):
+    check_estimator(estimator)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_dense_weight_gives_linear_regression(fit_intercept):
+    X, y = problem(tn.formats.dense((6, 2)), feature_axes=1, noise=1)
+    ours = TensorNetworkRegressor(tn.formats.dense((6, 2)), fit_intercept=fit_intercept).fit(X, y)
+    theirs = LinearRegression(fit_intercept=fit_intercept).fit(X, y)
+    assert np.allclose(ours.coef_, theirs.coef_, atol=0.03)
+    assert np.allclose(ours.intercept_, theirs.intercept_, atol=0.03)
+
+
+def test_samples_may_be_tensors_or_rows():
+    X, y = problem(count=90)
+    regressor = TensorNetworkRegressor(TRAIN).fit(X[:70], y[:70])
+    assert np.allclose(regressor.predict(X[70:]), y[70:], atol=1e-3)
+    assert np.array_equal(regressor.predict(X.reshape(90, -1)), regressor.predict(X))
+    with pytest.raises(tn.DataError, match=r"in fit had shape \(3, 4, 5\)"):
+        regressor.predict(X.transpose(0, 3, 2, 1))
+
+
+def test_a_search_finds_a_small_weight():
+    X, y = problem()
+    regressor = TensorNetworkRegressor(input_shape=(3, 4, 5), tol=1e-5).fit(X.reshape(200, -1), y)
+    assert regressor.model_.network.num_parameters <= TRAIN.num_parameters
+    assert regressor.score(X, y) > 0.9999
+
+
+def test_a_grid_search_picks_the_rank():
+    X, y = problem(tn.formats.cp((4, 5), rank=2), feature_axes=2, noise=0.1)
+    pipeline = make_pipeline(StandardScaler(), TensorNetworkRegressor(tn.formats.cp((4, 5), 1)))
+    grid = {"tensornetworkregressor__overrides": [{"R": 1}, {"R": 2}]}
+    best = GridSearchCV(pipeline, grid, cv=2).fit(X.reshape(200, -1), y)
+    assert best.best_estimator_[-1].model_.network.size_values["R"] == 2
+    assert best.best_score_ > 0.95
+
+
+def test_a_grid_search_picks_the_projection():
+    X, y = problem(count=300)
+    pipeline = make_pipeline(TensorizedRandomProjection(input_shape=(3, 4, 5)), Ridge(1e-6))
+    grid = {"tensorizedrandomprojection__n_components": [5, 80]}
+    best = GridSearchCV(pipeline, grid, cv=2).fit(X.reshape(300, -1), y)
+    assert best.best_score_ > 0.99
+    assert len(best.best_estimator_[0].get_feature_names_out()) == 80
+
+
+def test_the_transformer_is_the_librarys_projection():
+    X, _ = problem(count=4)
+    projected = TensorizedRandomProjection(7, kind="cp", rank=3, random_state=2).fit_transform(X)
+    assert np.allclose(projected, tn.RandomProjection((3, 4, 5), 7, kind="cp", rank=3, seed=2)(X))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (TensorNetworkRegressor(tn.formats.tt((5, 4, 3), 2)), r"features of shape \(3, 4, 5\)"),
+        (TensorNetworkRegressor(overrides={"R": 2}), "need a network"),
+        (TensorizedRandomProjection(input_shape=(8, 8)), "holds 64 numbers, but X has 60"),
+    ],
+)
+def test_bad_parameters(estimator, message):
+    with pytest.raises(tn.DataError, match=message):
+        estimator.fit(*problem(count=5))
