@@ -1,5 +1,6 @@
 import random
 import re
+import tracemalloc
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def test_an_error_shows_its_place(tmp_path):
         ("for n in 1..2 { node A[n]($)", "found the end of the spec"),
         ("node c() $}", "'}' has no '{'"),
         ("let a = 1; for k in 1..2 { for n in 1..$a[k] {} }", "no subscripts"),
+        ("leg i : 2\nleg j $2\nnode A(i, j)", "found '2'"),
         ("leg $in : 2", "reserved word"),
         ("for n $IN 1..2 {}", "lower case: 'in'"),
         ("$egde r : 2", "did you mean 'edge'?"),
@@ -119,6 +121,9 @@ def doubling(first, template):
     [
         ("scale " + "(" * 101 + "1" + ")" * 101, "100 deep"),
         ("let a = " + "[" * 101 + "1" + "]" * 101, "100 deep"),
+        ("let a = " + "[1, " * 101 + "1" + "]" * 101, "100 deep"),
+        ("let a = " + "[" * 5000 + "]" * 5000, "100 deep"),
+        ("let a = [1, " + "9" * 2000 + "]", "4,096 bits"),
         ("if 1 {" * 101, "100 deep"),
         ("scale " + "(" * 10**6, "100 deep"),
         ("for n in 1..10^100 {}", "1,000,000 steps"),
@@ -136,8 +141,8 @@ def doubling(first, template):
         ("let a = 1e999", "1.8e308"),
         ("let a = [1, 1e999]", "1.8e308"),
         (doubling("let a0 = 2", "{0} * {0}"), "4,096 bits"),
-        (doubling("let a0 = 1", "[{0}, {0}]") + "; node c() = a60", "20,000,000 terms"),
-        (doubling("dim a0", "{0} + {0}"), "20,000,000 terms"),
+        (doubling("let a0 = 1", "[{0}, {0}]") + "; node c() = a60", "50,000,000 terms"),
+        (doubling("dim a0", "{0} + {0}"), "10,000 terms"),
     ],
     ids=lambda value: value[:40],
 )
@@ -151,6 +156,17 @@ def test_what_just_meets_the_limits_loads():
     deep = "1 + -(" * 100 + "1" + ")" * 100
     net = tn.parse(f"let a = 2^4095; scale {deep}; " + "if 1 {" * 99 + "node c()" + "}" * 99)
     assert net.scale == (1,)
+
+
+def test_a_large_constant_needs_memory_in_proportion():
+    text = f"leg i : 100000; node A(i) = {[0.25] * 100_000}"
+    tn.parse("node c()")
+    tracemalloc.start()
+    try:
+        assert len(tn.parse(text).nodes[0].content.values) == 100_000
+        assert tracemalloc.get_traced_memory()[1] < 20 * len(text)
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_source_past_the_limit_is_refused(tmp_path):

@@ -36,6 +36,7 @@ def test_the_grammar_has_no_conflicts():
         "min(3, 1, 2) + max(1, 2) + abs(-2j)",
         "1.5e-3 + .5 + 2. + 1E2 + 1.5J * 2j",
         "sqrt(4) * exp(1) + log(2) - sin(pi) * cos(1)",
+        "- " * 101 + "1",
         "+".join(["1"] * 2000),
     ],
     ids=lambda expression: expression[:30],

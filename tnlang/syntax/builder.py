@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-import json
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -149,7 +148,7 @@ class Builder:
         return _combine("value", _number(parts[0]), (), span_of(parts[0]))
 
     def table(self, parts: list[Any]) -> Code:
-        return _combine("value", json.loads(parts[0].value), (), span_of(parts[0]))
+        return _combine("value", parts[0].value, (), span_of(parts[0]))
 
     def name(self, parts: list[Any]) -> Code:
         return _combine("name", _name(parts[0]), (), span_of(parts[0]))

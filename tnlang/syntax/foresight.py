@@ -10,7 +10,7 @@ from tnlang.syntax.scope import Fault, Scope, length_of
 
 
 def refuse_if_vast(loop: tree.Loop, scope: Scope) -> None:
-    """Count what needs no condition and no `let` from inside the loop to be counted."""
+    """Count steps, with nothing built, until the count needs a value declared inside the loop."""
     steps = 0
     with suppress(Fault):
         for more in _steps([loop], scope):
@@ -22,11 +22,13 @@ def _steps(statements: Sequence[tree.Statement], scope: Scope) -> Iterator[int]:
     for statement in statements:
         for pattern in tree.declared_by(statement):
             yield scope.count(pattern) if pattern.is_range else 1
+        if isinstance(statement, tree.Choice) and scope.holds(statement.condition):
+            yield from _steps(statement.body, scope)
         if not isinstance(statement, tree.Loop) or statement.variable.name in scope.values:
             continue
         turns = scope.range_of(statement.bounds)
         yield length_of(turns)
-        if not any(map(_has_ranges, statement.body)):
+        if not any(map(_may_vary, statement.body)):
             yield length_of(turns) * sum(_steps(statement.body, scope))
             continue
         try:
@@ -37,6 +39,8 @@ def _steps(statements: Sequence[tree.Statement], scope: Scope) -> Iterator[int]:
             scope.values.pop(statement.variable.name, None)
 
 
-def _has_ranges(statement: tree.Statement) -> bool:
+def _may_vary(statement: tree.Statement) -> bool:
     patterns = tree.declared_by(statement)
-    return isinstance(statement, tree.Loop) or any(pattern.is_range for pattern in patterns)
+    return isinstance(statement, tree.Loop | tree.Choice) or any(
+        pattern.is_range for pattern in patterns
+    )

@@ -65,7 +65,7 @@ def _spaced(text: str, tokens: Sequence[Token]) -> str:
         gap = _breaks_and_comments(text[done : token.start_pos])
         if previous is not None:
             gap = _gap(previous, token, gap, tight, inline)
-        pieces += [gap, _table_text(token.value) if token.type == "TABLE" else token.value]
+        pieces += [gap, _table_text(token) if token.type == "TABLE" else token.value]
         done, previous = token.end_pos or 0, token
     return "".join(pieces) + _breaks_and_comments(text[done:])
 
@@ -100,7 +100,7 @@ def _gap(previous: Token, token: Token, written: str, tight: set[int], inline: s
         or id(token) in tight
         or id(previous) in tight
     )
-    would_merge = previous.value[-1] == token.value[0] == "."
+    would_merge = previous[-1] == token[0] == "."
     return "" if is_tight and not would_merge else " "
 
 

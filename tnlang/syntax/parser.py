@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import resources
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir.names import KEYWORDS, STATEMENT_KEYWORDS
@@ -22,6 +25,9 @@ _OPENERS = frozenset(["OPEN", "OPEN_BRACKET", "OPEN_BRACE"])
 _CLOSERS = frozenset(["CLOSE", "CLOSE_BRACKET", "CLOSE_BRACE"])
 _STATEMENT_LINE = re.compile(rf"\n(?=[^\S\n]*(?:{'|'.join(STATEMENT_KEYWORDS)})\b)")
 _COMMENT_OR_FOREIGN = re.compile(r"#[^\n]*|([^\w\s!-~])")
+_JSON = json.JSONDecoder()
+_DIGITS_AND_BRACKETS = re.compile(r"[-+0-9.eE,\s\[\]]*")
+_MAY_BE_TOO_LARGE = re.compile(r"[\s,\[-]\d{200}|[eE]\+?\d{3}")
 _LOOKALIKES = {
     **dict.fromkeys("−–—‐‑", "-"),
     **dict.fromkeys("×·⋅∗", "*"),
@@ -76,11 +82,10 @@ def read_statements(
             # Braces no longer pair up once a stretch has been passed over.
             if not (problems and stuck.at_block_end):
                 problems.append(stuck.problem)
-            rest = _STATEMENT_LINE.search(
-                lines, max(stuck.line_start - 1, len(lines) - len(lines.lstrip()))
-            )
+            rest = _STATEMENT_LINE.search(lines, stuck.span.start)
             if rest is None:
                 break
+            # Go on from the next line that starts a statement, with all before it made blank.
             breaks = lines.count("\n", 0, rest.end())
             lines = " " * (rest.end() - breaks) + "\n" * breaks + lines[rest.end() :]
         else:
@@ -94,9 +99,8 @@ class _Stuck(Exception):
     """The parser met a token that it cannot take."""
 
     def __init__(self, problem: Problem, token: Token) -> None:
-        self.problem = problem
+        self.problem, self.span = problem, problem.span or span_of(token)
         self.at_block_end = token.type in ("CLOSE_BRACE", "$END")
-        self.line_start = span_of(token).start - span_of(token).column + 1
 
 
 def _parse(text: str, tokens: list[Token] | None) -> tuple[Statement, ...]:
@@ -104,7 +108,7 @@ def _parse(text: str, tokens: list[Token] | None) -> tuple[Statement, ...]:
     opened: list[Token] = []
     previous = None
     try:
-        for token in parser.lexer_thread.lex(parser.parser_state):
+        for token in _tokens(parser, text):
             parser.feed_token(token)
             previous = token
             if token.type in _CLOSERS:
@@ -113,7 +117,8 @@ def _parse(text: str, tokens: list[Token] | None) -> tuple[Statement, ...]:
                 opened.append(token)
                 _check_depth(len(opened), token)
             elif token.type == "TABLE":
-                _check_depth(len(opened) + token.count("[", 0, token.index("]")), token)
+                steps = map({"[": 1, "]": -1}.__getitem__, re.findall(r"[\[\]]", token))
+                _check_depth(len(opened) + max(accumulate(steps)), token)
             if tokens is not None:
                 tokens.append(token)
         return parser.feed_eof(previous)
@@ -123,6 +128,24 @@ def _parse(text: str, tokens: list[Token] | None) -> tuple[Statement, ...]:
     except UnexpectedToken as error:
         token = error.token
     raise _Stuck(_explain(token, previous, parser.accepts(), opened), token)
+
+
+def _tokens(parser: InteractiveParser, text: str) -> Iterator[Token]:
+    """Lark's tokens, but a list after `=` that is also JSON is one token, with it as value."""
+    lexer: Any = parser.lexer_thread
+    previous = ""
+    for token in lexer.lex(parser.parser_state):
+        start = token.start_pos
+        if token.type == "OPEN_BRACKET" and previous == "EQUALS":
+            digits = next(_DIGITS_AND_BRACKETS.finditer(text, start))[0]
+            with suppress(ValueError, RecursionError):
+                values, length = _JSON.raw_decode(digits)
+                if not _MAY_BE_TOO_LARGE.search(digits, 0, length):
+                    lexer.state.line_ctr.feed(digits[1:length])
+                    token = token.update("TABLE", digits[:length])
+                    token.value, token.end_pos = values, start + length
+        previous = token.type
+        yield token
 
 
 def _check_depth(depth: int, token: Token) -> None:
@@ -140,14 +163,14 @@ def _explain(token: Token, previous: Any, accepted: set[str], opened: list[Token
         accepted -= {"OPEN"}  # any name could be that of a function
     *others, last = [words for terminal, words in _EXPECTATIONS.items() if terminal in accepted]
     expected = f"{', '.join(others)} or {last}" if others else last
-    found = "the end of the spec" if at_end else f"'{token.value.splitlines()[0][:40]}'"
+    found = "the end of the spec" if at_end else f"'{token[:40]}'"
     message = f"expected {expected}, but found {found}"
     starts_statement = at_end or token.value in STATEMENT_KEYWORDS
     if starts_statement and previous and (at_end or previous.line != token.line):
         # The fault is in the statement left unfinished, not in the one that follows it.
         unclosed = tuple((f"this '{last}' is not closed", span_of(last)) for last in opened[-1:])
         in_block = opened and opened[-1].type == "OPEN_BRACE" and not at_end
-        message = f"expected {expected} after '{previous.value[-40:]}', but found {found}"
+        message = f"expected {expected} after '{previous.split()[-1][-40:]}', but found {found}"
         return Problem(message, span_of(previous), () if in_block else unclosed)
     return Problem(message + _advice(token.value, accepted), span_of(token))
 

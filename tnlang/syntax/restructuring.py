@@ -58,6 +58,7 @@ class _Restructuring:
         self.old, self.new = _parts(spec.expansion.network()), _parts(net)
         self.names_at = spec.expansion.names_by_span()
         self.line_end = line_end_of(spec.text)
+        self.variables = printer.loop_variables([*self.new, *spec.expansion.scope.declared])
         self.dropped: set[Span] = set()  # of the statements that go
         self.places: dict[str, int] = {}
         self.loose = self.new.keys() - self.old.keys()  # parts that no kept statement declares
@@ -128,8 +129,9 @@ class _Restructuring:
             )
             for part in kind:
                 place = self.places.setdefault(part.name, place) + (part.name not in self.loose)
+        added = self.new.keys() - self.old.keys()
         for part in reversed(self.new.values()):
-            for name in self.loose.intersection(_needs(part)) - self.old.keys():
+            for name in added.intersection(_needs(part)):
                 self.places[name] = min(self.places[name], self.places[part.name] // 2 * 2)
         for name, part in self.new.items():
             for need in _needs(part) if name in self.loose else ():
@@ -151,14 +153,15 @@ class _Restructuring:
         return edited(self.spec.text, edits)
 
     def _lines(self, parts: Sequence[Part], place: int) -> list[str]:
-        variables = printer.loop_variables([*self.new, *self.spec.expansion.scope.declared])
         nodes = [part for part in parts if isinstance(part, Node)]
         seeds = [node.content.seed for node in nodes if isinstance(node.content, Random)]
         seed = self._seed_at(place) if seeds else 0
         return [
             *printer.size_lines([part for part in parts if isinstance(part, Size)]),
-            *printer.index_lines([part for part in parts if isinstance(part, Index)], variables),
-            *printer.node_lines(nodes, variables, self.contents, seed),
+            *printer.index_lines(
+                [part for part in parts if isinstance(part, Index)], self.variables
+            ),
+            *printer.node_lines(nodes, self.variables, self.contents, seed),
             *([f"seed {seed}"] if seeds and seeds[-1] != seed else []),
         ]
 

@@ -30,7 +30,8 @@ def rewrite(source: str, net: Network) -> str:
     original = read_spec(text)
     checked_network(original)
     with suppress(SpecError):
-        spec = edited = read_spec(resized(original, net.sizes))
+        with_values = resized(original, net.sizes)
+        spec = edited = original if with_values == text else read_spec(with_values)
         changed: set[str] = set()
         # An edit can change what a kept statement means, as when a new rank hides a `let`.
         while not (different := differences(edited.expansion.network(), net)) <= changed:

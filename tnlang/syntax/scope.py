@@ -12,7 +12,7 @@ from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir import Expression, Formula, Number, Table, apply, evaluate, names_in
 from tnlang.ir.expressions import IntegerTooLargeError
 from tnlang.ir.names import FUNCTIONS, LAWS, member_name, split_name
-from tnlang.syntax.limits import MAX_OPERATIONS, MAX_STEPS, Allowance, Refusal
+from tnlang.syntax.limits import MAX_FORMULA_TERMS, MAX_OPERATIONS, MAX_STEPS, Allowance, Refusal
 from tnlang.syntax.tree import Code, Pattern, Range, Term
 
 VALUE_KINDS = ("let", "dim", "rank", "loop variable")
@@ -222,6 +222,11 @@ class Scope:
                 raise Fault("arithmetic takes numbers, not lists; write it in each entry", span)
             if isinstance(operand, Formula):
                 self.operations.spend(len(operand.terms), span)
+                if len(operand.terms) > MAX_FORMULA_TERMS:
+                    raise Refusal(
+                        f"a formula in dims and ranks is limited to {MAX_FORMULA_TERMS:,} terms",
+                        span,
+                    )
         return self.computed(span, apply, symbol, *operands)
 
     def _check_call(self, function: str, count: int, span: Span) -> None:
