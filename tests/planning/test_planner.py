@@ -45,7 +45,7 @@ def test_a_bipartite_model_is_eliminated_one_side_first():
 
 def test_an_inner_product_of_trains_is_swept_without_copies():
     train = tn.formats.tt((3,) * 20, rank=10)
-    plan = fastest_plan(Request(lower(tn.transforms.inner(train, train)).contraction, 10_000))
+    plan = fastest_plan(Request(lower(tn.transforms.inner(train, train)).contraction, 20_000))
     assert all(step.matrices for step in plan.steps)
     assert plan.flops <= 20 * 2 * 3 * 10**3
 

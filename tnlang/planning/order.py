@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from tnlang.planning import heuristics
@@ -27,13 +27,13 @@ _MOST_FOR_OPTIMAL = 10
 _MOST_FOR_REFINING = 1500  # cotengra's trees recurse, and take quadratic memory
 _USUAL_BUDGET = 2e9
 _LARGEST_BUDGET = 20e9
-USUAL_CALLS = 10_000
+USUAL_CALLS = 20_000
 
 
 def planning_budget(time: float, calls: int) -> float:
     """The nanoseconds worth spending on a plan whose calls take `time` each."""
     patience = max(1, calls / USUAL_CALLS)
-    return min(calls * time, patience * min(max(_USUAL_BUDGET, time), _LARGEST_BUDGET))
+    return min(calls * time / 2, patience * min(max(_USUAL_BUDGET, time / 2), _LARGEST_BUDGET))
 
 
 @lru_cache(maxsize=8192)
@@ -47,6 +47,15 @@ def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[
     return tuple([(search.times[order], order) for order in ranked[:6]])
 
 
+def refined_order(contraction: Contraction, order: Order, seed: int) -> Order:
+    """An order adapted to changed sizes, at a small fixed effort."""
+    search = _Search(contraction, USUAL_CALLS, seed)
+    search.offer(order)
+    if 2 < search.count <= _MOST_FOR_REFINING:
+        search.refine(order, 4, random.Random(seed))
+    return search.best
+
+
 class _Search:
     def __init__(self, contraction: Contraction, calls: int, seed: int) -> None:
         self.contraction, self.calls, self.seed = contraction, calls, seed
@@ -56,21 +65,29 @@ class _Search:
         self.first_sweep: Order = ()
         self.spent = 0.0
 
-    def run(self) -> None:
-        if self.count <= 2:
-            self.offer(((0, 1),)[: self.count - 1])
-            return
-        from cotengra import get_symbol
-        from cotengra.pathfinders import path_basic
+    @cached_property
+    def finders(self) -> Any:
+        from cotengra.pathfinders import path_basic  # slow to import
 
-        self.finders = path_basic
+        return path_basic
+
+    @cached_property
+    def problem(self) -> tuple[list[list[str]], list[str], dict[str, int]]:
+        """The contraction in cotengra's terms, with one character for each label."""
+        from cotengra import get_symbol
+
         symbols = [get_symbol(label) for label in range(len(self.contraction.sizes))]
-        self.problem = (
+        return (
             [[symbols[x] for x in sorted(labels)] for labels in Tree(self.contraction).labels],
             [symbols[label] for label in self.contraction.output],
             dict(zip(symbols, self.contraction.sizes, strict=True)),
         )
-        self.offer_path(path_basic.optimize_greedy(*self.problem, use_ssa=True))
+
+    def run(self) -> None:
+        if self.count <= 2:
+            self.offer(((0, 1),)[: self.count - 1])
+            return
+        self.offer_path(self.finders.optimize_greedy(*self.problem, use_ssa=True))
         if self.can_afford(2 * _GREEDY_TRIAL * self.count):
             self.offer(heuristics.sweep(self.contraction, self.count - 1))
             self.first_sweep = heuristics.sweep(self.contraction, 0)
@@ -101,7 +118,8 @@ class _Search:
     def search_exhaustively(self) -> bool:
         # Each objective weighs a written element as so many multiply-adds.
         for number, weight in enumerate((16, 2, 64, 256)):
-            if not self.can_afford(1500 * 3**self.count):
+            # The first search gains most, so the others must be easier to afford.
+            if not self.can_afford(1500 * 3**self.count * (4 if number else 1)):
                 return number > 0
             self.offer_path(
                 self.finders.optimize_optimal(
@@ -137,7 +155,7 @@ class _Search:
                     self.refine(order, trials, rng)
             stale_rounds = stale_rounds + 1 if self.times[self.best] > 0.99 * before else 0
             patience = 2 if self.best_stays_small() else 5
-            if stale_rounds >= patience and self.spent > self.times[self.best]:
+            if stale_rounds >= patience and self.spent > self.times[self.best] / 8:
                 return
             trials = min(2 * trials, _MOST_TRIALS_IN_A_ROUND)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain
 
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
@@ -15,7 +14,7 @@ from tnlang.planning.contraction import Contraction
 from tnlang.planning.costs import tree_time
 from tnlang.planning.layout_search import search_layouts
 from tnlang.planning.layouts import lay_out
-from tnlang.planning.order import find_orders, planning_budget
+from tnlang.planning.order import find_orders, planning_budget, refined_order
 from tnlang.planning.plan import Plan
 from tnlang.planning.reverse import reverse
 from tnlang.planning.tree import Order, Tree, depth_first
@@ -24,7 +23,7 @@ MOST_SLICES = 2**22
 _LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and unit of beam
 _FEW_OPERANDS = 12
 _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
-_KERNEL_CALLS = 30
+_ADAPTING_BUDGET = 1e9  # nanoseconds
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,11 @@ class Request:
     for_numpy: bool = True  # other libraries copy what a product loops over, and have no `out=`
 
 
-def quick_plan(contraction: Contraction) -> Plan:
+def quick_plan(contraction: Contraction, calls: int) -> Plan:
     """A plan at the least cost in planning: networks of like sizes share one order."""
     rough = tuple([round(2 ** (round(2 * math.log2(size)) / 2)) for size in contraction.sizes])
     similar = Contraction(contraction.operands, contraction.output, rough)
-    _, order = find_orders(similar, _KERNEL_CALLS, 0)[0]
+    _, order = find_orders(similar, calls, 0)[0]
     return Plan(contraction, contraction, order, lay_out(Tree(contraction, order), broadcast=True))
 
 
@@ -83,8 +82,11 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
         return plan
     # Stored work on static operands is the first thing to give up.
     request = replace(request, contraction=whole._replace(static=frozenset()))
-    orders = [order for _, order in _orders(request)[:3]]
-    plans = [_sliced(request, order, limit // itemsize) for order in orders]
+    budget = planning_budget(plan.time, request.calls)
+    orders = [order for _, order in _orders(request)[: 3 if budget > _ADAPTING_BUDGET / 10 else 1]]
+    plans = [_sliced(request, order, limit // itemsize, adapt=False) for order in orders]
+    if request.order is None and budget > _ADAPTING_BUDGET and plan.time < _HOPELESS_TIME:
+        plans += [_sliced(request, order, limit // itemsize, adapt=True) for order in orders]
     if not any(plans):
         raise LimitError(
             f"the best order found needs {format_bytes(plan.peak * itemsize)} and "
@@ -92,12 +94,11 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
             f"under the memory limit of {format_bytes(limit)}"
         )
     best = min(filter(None, plans), key=lambda plan: plan.time)
-    if request.order is None and best.flops > 1.2 * plan.flops:
-        # Slicing changed the network, so another order may now be better.
-        calls = min(request.calls * best.slices, 100)
-        for _, order in find_orders(best.piece, calls, request.seed)[:2]:
-            plans += [_sliced(request, order, limit // itemsize)]
-    return min(filter(None, plans), key=lambda plan: plan.time)
+    if budget > 4 * _layout_search_time(whole, best.order):
+        tuned = build_plan(request, best.order, best.piece.sizes, beam=4)
+        if tuned.peak * itemsize <= limit:
+            return tuned
+    return best
 
 
 def check_result_fits(elements: int, limit: int, itemsize: int) -> None:
@@ -119,20 +120,22 @@ def _orders(request: Request) -> tuple[tuple[float, Order], ...]:
     return ((tree_time(Tree(request.contraction, request.order)), request.order),)
 
 
-def _sliced(request: Request, order: Order, most_elements: int) -> Plan | None:
-    """The first slicing of this order that fits, if it has a sane number of slices."""
+def _sliced(request: Request, order: Order, most_elements: int, adapt: bool) -> Plan | None:
+    """Cut ever finer until the plan fits. With `adapt`, the order follows each cut."""
     whole = request.contraction
-    for sizes, largest in chain([(whole.sizes, 0.0)], slicing.ever_finer(whole, order)):
+    sizes: tuple[int, ...] | None = whole.sizes
+    while sizes is not None:
         if math.prod(-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)) > MOST_SLICES:
             break
-        if largest > most_elements:
-            continue
-        plan = build_plan(request, order, sizes, beam=0)
-        if plan.peak <= most_elements:
-            if planning_budget(plan.time, request.calls) > 4 * _layout_search_time(whole, order):
-                tuned = build_plan(request, order, sizes, beam=4)
-                return tuned if tuned.peak <= most_elements else plan
-            return plan
+        piece = whole.resized(sizes)
+        if adapt:
+            order = refined_order(piece, order, request.seed)
+        tree = Tree(piece, order)
+        if all(tree.size(product) <= most_elements for product, _, _ in tree.products()):
+            plan = build_plan(request, order, sizes, beam=0)
+            if plan.peak <= most_elements:
+                return plan
+        sizes = slicing.cut_finer(whole, tree)
     return None
 
 

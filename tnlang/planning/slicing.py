@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-
-import numpy as np
 
 from tnlang.planning import costs
 from tnlang.planning.contraction import Contraction
@@ -23,42 +22,38 @@ def chunk_size(size: int, most: int) -> int:
     return -(-size // fewest)
 
 
-def ever_finer(contraction: Contraction, order: Order) -> Iterator[tuple[tuple[int, ...], float]]:
-    """Chunk sizes, each halving one more label, with the size of the largest intermediate.
+def cut_finer(whole: Contraction, piece: Tree) -> tuple[int, ...] | None:
+    """Halve the chunks of the label that shrinks the large tensors most for the work it repeats."""
+    sizes, size = piece.contraction.sizes, piece.contraction.size
+    count = len(whole.operands)
+    tensors = [*map(set, piece.contraction.operands), *piece.labels[count:]]
+    # Operands take no memory of the plan's, unless they are cut or drawn.
+    weights = [size(labels) ** 2 // (1 if n >= count else 4) for n, labels in enumerate(tensors)]
+    products = [piece.labels[left] | piece.labels[right] for left, right in piece.pairs]
+    work = [size(labels) for labels in products]
+    # Squared sizes let the largest tensors lead, while the next largest still count.
+    shrunk, spared = _share_by_label(tensors, weights), _share_by_label(products, work)
 
-    Each cut is the one that shrinks the large tensors most for the work that it repeats.
-    """
-    tree = Tree(contraction, order)
-    tensors = [set(layout) for layout in contraction.operands] + tree.labels[
-        len(contraction.operands) :
-    ]
-    products = [tree.labels[left] | tree.labels[right] for left, right in order] or tensors
-    sizes = list(contraction.sizes)
-    log_size = np.array([math.log(contraction.size(labels)) for labels in tensors])
-    log_work = np.array([math.log(contraction.size(labels)) for labels in products])
-    while True:
-        largest = np.argsort(-log_size, kind="stable")[:_CANDIDATE_TENSORS]
-        labels = sorted({label for n in largest for label in tensors[n] if sizes[label] > 1})
-        if not labels:
-            return
-        # Squares let the largest tensors lead, while the next largest still count.
-        weight = np.exp(2 * (log_size - log_size.max()))
-        work = np.exp(log_work - log_work.max())
-        options = []
-        for label in labels:
-            chunk = chunk_size(contraction.sizes[label], -(-sizes[label] // 2))
-            ratio = sizes[label] / chunk
-            shrunk = np.array([label in held for held in tensors])
-            repeated = np.array([label not in held for held in products])
-            gain = -math.log(1 - (1 - ratio**-2) * weight[shrunk].sum() / weight.sum() + 1e-12)
-            loss = math.log(1 + (ratio - 1) * work[repeated].sum() / work.sum())
-            price = loss + 0.02 * math.log(ratio)
-            options.append((gain / price, sizes[label], label, chunk, shrunk, repeated))
-        *_, label, chunk, shrunk, repeated = max(options, key=lambda option: option[:3])
-        log_size[shrunk] -= math.log(sizes[label] / chunk)
-        log_work[repeated] += math.log(sizes[label] / chunk)
-        sizes[label] = chunk
-        yield tuple(sizes), math.exp(min(log_size[len(contraction.operands) :].max(initial=0), 700))
+    def merit(label: int) -> tuple[float, int]:
+        ratio = sizes[label] / halved[label]
+        gain = -math.log(1 - (1 - ratio**-2) * shrunk[label])
+        loss = math.log(1 + (ratio - 1) * (1 - spared.get(label, 0)))
+        return gain / (loss + 0.02 * math.log(ratio)), sizes[label]
+
+    halved = {x: chunk_size(whole.sizes[x], -(-sizes[x] // 2)) for x in sorted(shrunk)}
+    if not halved:
+        return None
+    best = max(halved, key=merit)
+    return (*sizes[:best], halved[best], *sizes[best + 1 :])
+
+
+def _share_by_label(groups: list[set[int]], weights: list[int]) -> dict[int, float]:
+    """For each label, the share of the total weight in the groups that hold it."""
+    held: Counter[int] = Counter()
+    for labels, weight in zip(groups, weights, strict=True):
+        held.update(dict.fromkeys(labels, weight))
+    total = sum(weights) or 1
+    return {label: weight / total for label, weight in held.items()}
 
 
 def cache_blockings(contraction: Contraction, order: Order) -> Iterator[tuple[int, ...]]:

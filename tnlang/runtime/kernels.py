@@ -43,9 +43,9 @@ class Memo:
 class Kernel:
     """Computes a network from arrays that are known to fit it. Never write to its result."""
 
-    def __init__(self, net: Network) -> None:
+    def __init__(self, net: Network, calls: int) -> None:
         lowered = lower(net)
-        self._plan, self._calls = _compiled(lowered.contraction)
+        self._plan, self._calls = _compiled(lowered.contraction, calls)
         self._shape = net.shape
         self._names = [node.name for node, _ in lowered.sources]
         self._conjugated = [n for n, source in enumerate(lowered.sources) if source.conjugate]
@@ -91,12 +91,12 @@ class Kernel:
         return values[-1].reshape(self._shape)
 
 
-def kernel(net: Network) -> Kernel:
-    """Compile a network, whose sizes are all known, at the least cost."""
-    return Kernel(net)
+def kernel(net: Network, calls: int = 20) -> Kernel:
+    """Compile a network, whose sizes are all known, with the effort that so many calls repay."""
+    return Kernel(net, calls)
 
 
 @lru_cache(maxsize=8192)
-def _compiled(contraction: Contraction) -> tuple[Plan, list[Call]]:
-    plan = quick_plan(contraction)
+def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Call]]:
+    plan = quick_plan(contraction, calls)
     return plan, [to_call(contraction, step) for step in plan.steps]
