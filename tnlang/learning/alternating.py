@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from tnlang.learning.plain import Arrays
 from tnlang.learning.stopping import Watch
 from tnlang.learning.targets.base import LeastSquares, squared_norm
@@ -48,11 +46,11 @@ def sweep(
     arrays = dict(arrays)
     for name in free:
         memo.keep(arrays)
-        ridge = None
-        if noise:
-            ridge = np.array(noise * arrays[name].size / (squared_norm(arrays[name]) or 1.0))
-        arrays[name], objective = problem.update(arrays, name, memo, ridge)
-    error = problem.error_of(objective)
+        equations, old = problem.equations(arrays, name, memo), arrays[name]
+        ridge = noise and noise * old.size / (squared_norm(old) or 1.0)
+        solution = equations.solve(equations.layout.fold(old), ridge)
+        arrays[name] = equations.layout.unfold(solution)
+    error = problem.error_of(problem.energy - equations.gain(solution))
     return arrays, error if error > _LEAST_ESTIMATED_ERROR else problem.error(arrays)
 
 

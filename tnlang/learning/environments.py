@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.learning.equations import Layout
 from tnlang.learning.plain import Arrays, legs_of, network_of, separate
 from tnlang.runtime import Kernel, Memo, kernel
 from tnlang.transforms import environment, inner
@@ -53,23 +54,14 @@ class Factor(NamedTuple):
 
 
 class Gram(NamedTuple):
-    """A node's Gram matrix, and the layout (blocks, unknowns, columns) of the array it acts on."""
+    """A node's Gram matrix, and the layout of the array that it acts on."""
 
     factors: list[Factor]
-    permutation: tuple[int, ...]
-    permuted_shape: tuple[int, ...]
-    inverse: tuple[int, ...]
-    layout: tuple[int, int, int]
+    layout: Layout
 
     def matrices(self, layers: Arrays, memo: Memo | None) -> list[np.ndarray]:
         matrices = [factor.kernel(layers, memo).reshape(factor.shape) for factor in self.factors]
         return matrices or [np.ones((1, 1, 1))]
-
-    def fold(self, array: np.ndarray) -> np.ndarray:
-        return array.transpose(self.permutation).reshape(self.layout)
-
-    def unfold(self, array: np.ndarray) -> np.ndarray:
-        return np.asarray(array.reshape(self.permuted_shape).transpose(self.inverse), order="C")
 
 
 class DoubleLayer:
@@ -92,15 +84,7 @@ class DoubleLayer:
         factors = [self._factor(name, piece) for piece in self._merged(indices, self._pieces(name))]
         shared = [leg for factor in factors for leg in factor.shared]
         links = [index for factor in factors for index in factor.links]
-        own = [index for index in indices if index not in shared and index not in links]
-        permutation = tuple([indices.index(index) for index in (*shared, *links, *own)])
-        return Gram(
-            factors,
-            permutation,
-            tuple([self._net.extents[indices[axis]] for axis in permutation]),
-            tuple([permutation.index(axis) for axis in range(len(indices))]),
-            (self._size(shared), self._size(links), self._size(own)),
-        )
+        return Gram(factors, Layout(self._net, name, shared, links))
 
     def _pieces(self, name: str) -> list[list[str]]:
         """The connected parts that remain without the node."""

@@ -1,10 +1,14 @@
-"""Solving the normal equations of one node."""
+"""The normal equations of one node, and their solution."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+
+from tnlang.ir import Network
 
 # Each solve is pulled this weakly towards the old array. So a rank that is too high leaves some
 # directions where they were, and no update raises the loss.
@@ -13,23 +17,58 @@ _LEAST_DIAGONAL = 1e-10
 _TINY = 1e-290
 
 
-def solve(gram: np.ndarray, rhs: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """Solve `gram @ x = rhs` for a stack of positive semidefinite matrices.
+class Layout:
+    """A node's array as (blocks, unknowns, columns). Each block has a Gram matrix of its own."""
 
-    >>> solve(np.diag([2.0, 0.0])[None], np.array([[[6.0], [0.0]]]), np.ones((1, 2, 1))).ravel()
-    array([3., 1.])
-    """
-    damped = gram.copy()
-    diagonal = damped.reshape(len(gram), -1)[:, :: gram.shape[-1] + 1]
+    def __init__(
+        self, net: Network, name: str, blocks: Sequence[str], unknowns: Sequence[str]
+    ) -> None:
+        indices = net.node_by_name[name].indices
+        order = [*blocks, *unknowns, *[i for i in indices if i not in blocks and i not in unknowns]]
+        self._permutation = [indices.index(index) for index in order]
+        self._inverse = [order.index(index) for index in indices]
+        self._permuted_shape = [net.extents[index] for index in order]
+        self.ranks = [net.extents[index] for index in unknowns]
+        self.blocks = math.prod(self._permuted_shape[: len(blocks)])
+        self.unknowns = math.prod(self.ranks)
+        self.size = math.prod(self._permuted_shape)
+
+    def fold(self, array: np.ndarray) -> np.ndarray:
+        return array.transpose(self._permutation).reshape(self.blocks, self.unknowns, -1)
+
+    def unfold(self, array: np.ndarray) -> np.ndarray:
+        return np.asarray(array.reshape(self._permuted_shape).transpose(self._inverse), order="C")
+
+
+class Equations(NamedTuple):
+    """`gram @ x = rhs` for a folded array x, with `gram` the Kronecker product of `factors`."""
+
+    layout: Layout
+    factors: list[np.ndarray]
+    rhs: np.ndarray
+
+    def solve(self, old: np.ndarray, ridge: float = 0.0) -> np.ndarray:
+        """The best folded array. Only a single factor takes a `ridge`."""
+        if len(self.factors) > 1:
+            return _solve_kronecker(self.factors, self.rhs, old)
+        gram, damping = damped(self.factors[0], ridge)
+        return np.linalg.solve(gram, self.rhs + damping * old)
+
+    def gain(self, x: np.ndarray) -> float:
+        """How much less the squared residual is with the folded array x than with zeros."""
+        return np.vdot(x, 2 * self.rhs - _apply(self.factors, x)).real
+
+
+def damped(gram: np.ndarray, ridge: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Semidefinite matrices made definite, and the damping that their diagonals got for that."""
+    gram = gram.copy()
+    diagonal = gram.reshape(len(gram), -1)[:, :: gram.shape[-1] + 1]
     damping = _DAMPING * _weights(diagonal)
-    diagonal += damping
-    return np.linalg.solve(damped, rhs + damping[..., None] * old)
+    diagonal += damping + ridge if ridge else damping
+    return gram, damping[..., None]
 
 
-def solve_kronecker(grams: Sequence[np.ndarray], rhs: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """Like `solve`, for the Kronecker product of several stacks, which is never formed."""
-    if len(grams) == 1:
-        return solve(grams[0], rhs, old)
+def _solve_kronecker(grams: Sequence[np.ndarray], rhs: np.ndarray, old: np.ndarray) -> np.ndarray:
     # Diagonalise every factor, so that the damping can act on the product's own spectrum.
     bases, spectrum = [], np.ones((1, 1))
     for gram in grams:

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from tnlang.errors import DataError, Error
 from tnlang.files import PathLike
 from tnlang.io import read_model_file, write_model_file
-from tnlang.ir import bind_shapes
+from tnlang.ir import Network, bind_shapes
 from tnlang.learning.checks import as_coordinates, as_floats, check_number, input_arrays
-from tnlang.learning.plain import plain_form, with_samples
+from tnlang.learning.plain import Arrays, plain_form, with_samples
 from tnlang.learning.sampling import Sampler, slice_numbers, values_at
 from tnlang.runtime import compile
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
@@ -55,11 +55,7 @@ class Model:
         if missing := [name for name in net.inputs if name not in given]:
             raise DataError(f"the model has no array for {', '.join(map(repr, missing))}")
         self.arrays = {name: given[name].copy() for name in net.inputs}
-        self.network = bind_shapes(net, {name: array.shape for name, array in given.items()})
-        if self.network.open_dims:
-            raise DataError(f"no array gives a value to the dim '{self.network.open_dims[0]}'")
-        if self.network is not net and net.source is not None:
-            self.network = parse(rewrite(net.source, self.network))
+        self.network = with_shapes(net, given)
         self.error = error
         self.validation_error = validation_error
         self.stop_reason = stop_reason
@@ -119,6 +115,14 @@ class Model:
 
     def _repr_svg_(self) -> str | None:
         return self.network._repr_svg_()
+
+
+def with_shapes(net: Network, arrays: Arrays, result: tuple[int, ...] | None = None) -> Network:
+    """The network with its open dims taken from some inputs and the result, in its text too."""
+    bound = bind_shapes(net, {name: array.shape for name, array in arrays.items()}, result)
+    if bound.open_dims:
+        raise DataError(f"the dim '{bound.open_dims[0]}' has no value, and no array gives it one")
+    return bound if bound is net or net.source is None else parse(rewrite(net.source, bound))
 
 
 _RECORD = ("error", "validation_error", "stop_reason", "met_goal", "history")

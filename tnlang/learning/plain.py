@@ -38,6 +38,10 @@ class PlainForm:
                 plain[name] = array.conj() if conjugate else array
         return plain
 
+    def collect(self, plain: Arrays, names: Iterable[str]) -> Arrays:
+        """The original's inputs, from some plain nodes that are not tied to each other."""
+        return {self.sources[name][0]: self.restore(name, plain[name]) for name in names}
+
     def restore(self, name: str, array: np.ndarray) -> np.ndarray:
         """The array of a plain node, or its gradient, in the terms of the input that it takes."""
         source, conjugate = self.sources[name]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tnlang.learning.descent import descend
 from tnlang.learning.environments import double_layer, two_layers
 from tnlang.learning.plain import Arrays, plain_form
 from tnlang.learning.stopping import Watch
-from tnlang.learning.targets.base import LeastSquares, Target
+from tnlang.learning.targets.base import LeastSquares, Problem, Target
 from tnlang.runtime import Memo
 
 _LARGEST_GRAM_ORDER = 3000
@@ -51,22 +51,27 @@ def refine(
     names = list(net.inputs if free is None else free)
     nodes = plain.occurrences(names)
     watch = Watch(sweeps, tol, stall, give_up, deadline, on_sweep or (lambda *_: None))
-    if isinstance(problem, LeastSquares) and len(nodes) == len(names) and _is_small(problem, nodes):
-
-        def as_inputs(swept: Arrays) -> Arrays:
-            return inputs | {plain.sources[n][0]: plain.restore(n, swept[n]) for n in nodes}
-
+    if has_normal_equations(problem, names):
         if on_sweep is not None:
-            watch.on_sweep = lambda swept, error: on_sweep(as_inputs(swept), error)
+            watch.on_sweep = lambda swept, error: on_sweep(
+                inputs | plain.collect(swept, nodes), error
+            )
         noise = problem.reference**2 / target.observations if target.is_partial else 0.0
-        inputs = as_inputs(alternate(problem, plain.spread(inputs), nodes, watch, noise))
+        swept = alternate(problem, plain.spread(inputs), nodes, watch, noise)
+        inputs |= plain.collect(swept, nodes)
     else:
         inputs = descend(problem, inputs, names, watch)
     return Refined(inputs, watch.errors[-1], len(watch.errors), str(watch.reason))
 
 
-def _is_small(problem: LeastSquares, nodes: list[str]) -> bool:
-    return all(problem.gram_order(name) <= _LARGEST_GRAM_ORDER for name in nodes)
+def has_normal_equations(problem: Problem, free: Sequence[str]) -> TypeGuard[LeastSquares]:
+    """Whether each free input is the unknown of a least-squares problem of a practical size."""
+    nodes = problem.plain.occurrences(free)
+    return (
+        isinstance(problem, LeastSquares)
+        and len(nodes) == len(free)
+        and all(problem.gram_order(name) <= _LARGEST_GRAM_ORDER for name in nodes)
+    )
 
 
 def gram_factors(

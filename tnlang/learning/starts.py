@@ -8,8 +8,17 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tnlang.ir import Network
-from tnlang.learning.plain import Arrays, plain_form
+from tnlang.learning.plain import Arrays, legs_of, plain_form
 from tnlang.learning.targets.base import Target
+
+
+def first_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
+    """The most promising arrays for the inputs that are not given."""
+    return later_start(target, net, rng, given)
+
+
+def later_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
+    return random_start(target, net, rng, given)
 
 
 def random_start(
@@ -20,20 +29,25 @@ def random_start(
 ) -> Arrays:
     """Random arrays for the inputs that are not given, so that the model's norm is the data's."""
     arrays, problem = dict(given or {}), target.problem(net)
-    plain = problem.plain
-    dtype = np.result_type(target.dtype, *{a.dtype for a in plain.spread(arrays).values()})
+    known = problem.plain.spread(arrays).values()
+    dtype = np.result_type(target.dtype, *{array.dtype for array in known})
     drawn = [name for name in net.inputs if name not in arrays]
     for name in drawn:
         node = net.node_by_name[name]
-        shape = net.shape_of(node.axes)
-        arrays[name] = rng.standard_normal(shape)
-        if dtype.kind == "c":
-            arrays[name] = (arrays[name] + 1j * rng.standard_normal(shape)) / math.sqrt(2)
         # Each node takes its share of every index, which keeps long products near 1.
-        shares = [net.extents[index] ** (1 / len(net.ends[index])) for index in node.indices]
-        arrays[name] = np.asarray(arrays[name] / math.sqrt(math.prod(shares)))
-    norm = problem.norm(plain.spread(arrays))
-    return scaled(net, arrays, drawn, 1 / norm) if drawn and 0 < norm < math.inf else arrays
+        share = math.prod([net.extents[i] ** (1 / len(net.ends[i])) for i in node.indices])
+        array = standard_normal(rng, net.shape_of(node.axes), dtype)
+        arrays[name] = np.asarray(array / math.sqrt(share))
+    norm = problem.norm(problem.plain.spread(arrays)) if drawn else 0
+    return scaled(net, arrays, drawn, 1 / norm) if 0 < norm < math.inf else arrays
+
+
+def standard_normal(
+    rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype
+) -> np.ndarray:
+    if dtype.kind == "c":
+        return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / math.sqrt(2)
+    return rng.standard_normal(shape)
 
 
 def scaled(net: Network, arrays: Arrays, free: Iterable[str], factor: float) -> Arrays:
@@ -41,3 +55,17 @@ def scaled(net: Network, arrays: Arrays, free: Iterable[str], factor: float) -> 
     names = list(free)
     share = factor ** (1 / len(plain_form(net).occurrences(names)))
     return arrays | {name: np.asarray(arrays[name] * share) for name in names}
+
+
+def is_tree(net: Network) -> bool:
+    """Whether it is all untied inputs, joined by edges with no loop, each leg on one node."""
+    plain = plain_form(net)
+    legs, parts = set(legs_of(net)), {name: {name} for name in plain.network.node_by_name}
+    for index, ends in plain.network.ends.items():
+        if len(ends) != (1 if index in legs else 2) or (ends[1:] and ends[1] in parts[ends[0]]):
+            return False
+        joined = parts[ends[0]] | parts[ends[-1]]
+        parts |= dict.fromkeys(joined, joined)
+    return len(plain.sources) == len(net.inputs) and not any(
+        c.ndim for c in plain.constants.values()
+    )

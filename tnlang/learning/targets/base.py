@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.learning.equations import Equations
 from tnlang.learning.plain import Arrays, PlainForm
 from tnlang.runtime import Memo
 
@@ -31,6 +32,8 @@ class Target(ABC):
     # The data leave the tensor undetermined, so a model can overfit their `observations` numbers.
     is_partial = False
     observations: int
+    # The error is a relative residual, and so 0 at best.
+    is_squared = True
 
     @abstractmethod
     def problem(self, net: Network) -> Problem:
@@ -43,6 +46,10 @@ class Target(ABC):
     def split(self, rng: np.random.Generator) -> tuple[Target, Target | None]:
         """The data to fit, and those held out to judge the fit, if the target needs any."""
         return self, None
+
+    def gaps(self) -> list[str]:
+        """Warnings about the parts of the tensor that the data say nothing of."""
+        return []
 
     def error(self, net: Network, arrays: Mapping[str, np.ndarray]) -> float:
         problem = self.problem(net)
@@ -94,17 +101,13 @@ class Problem(ABC):
 class LeastSquares(Problem):
     """A problem whose objective is a squared residual, so that each node has a best array."""
 
-    # The norm that errors are relative to.
+    # The squared norm of the data, and the norm that errors are relative to.
+    energy: float
     reference: float
 
     @abstractmethod
-    def update(
-        self, arrays: Arrays, name: str, memo: Memo, ridge: np.ndarray | None = None
-    ) -> tuple[np.ndarray, float]:
-        """The node's best array given the others, and the objective then, to about 1e-15.
-
-        `ridge` is the penalty on the square of each of the node's numbers.
-        """
+    def equations(self, arrays: Arrays, name: str, memo: Memo) -> Equations:
+        """The normal equations of one node, given the others."""
 
     @abstractmethod
     def gram_order(self, name: str) -> int:

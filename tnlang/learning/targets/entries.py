@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.ir import Network
-from tnlang.learning.equations import solve
+from tnlang.learning.equations import Equations, Layout
 from tnlang.learning.plain import Arrays, PlainForm, plain_form
 from tnlang.learning.sampling import (
     BLOCK_NUMBERS,
@@ -31,6 +31,7 @@ from tnlang.learning.targets.base import (
 from tnlang.runtime import Memo
 
 _LONGEST_RUN = 512
+_MOST_GAPS_NAMED = 5
 _MOST_CACHED_NUMBERS = 1 << 22
 
 
@@ -92,19 +93,33 @@ class EntriesTarget(Target):
         held = held_out_mask(len(self.values), rng)
         return (self, None) if held is None else (self._part(~held), self._part(held))
 
+    def gaps(self) -> list[str]:
+        gaps = []
+        for axis, (row, length) in enumerate(zip(self.coordinates, self.shape, strict=True)):
+            seen = np.unique(row)
+            if count := length - len(seen):
+                candidates = np.arange(min(length, len(seen) + _MOST_GAPS_NAMED))
+                named = ", ".join(map(str, np.setdiff1d(candidates, seen)[:_MOST_GAPS_NAMED]))
+                more = f" and {count - _MOST_GAPS_NAMED} more" if count > _MOST_GAPS_NAMED else ""
+                gaps.append(
+                    f"axis {axis} has no observed entry at index {named}{more}, "
+                    "so predictions there are guesses"
+                )
+        return gaps
+
     def numbers(self, places: tuple[Place, ...]) -> np.ndarray:
         """The slice of each entry along some legs."""
-        if places not in self._numbers:
+        if (numbers := self._numbers.get(places)) is None:
             if len(self._numbers) > max(len(self.shape), _MOST_CACHED_NUMBERS / len(self.values)):
                 self._numbers.clear()
                 self._runs.clear()
-            self._numbers[places] = slice_numbers(self.coordinates, places)
-        return self._numbers[places]
+            numbers = self._numbers[places] = slice_numbers(self.coordinates, places)
+        return numbers
 
     def runs(self, places: tuple[Place, ...]) -> Runs:
-        if places not in self._runs:
-            self._runs[places] = _runs_of(self.numbers(places))
-        return self._runs[places]
+        if (runs := self._runs.get(places)) is None:
+            runs = self._runs[places] = _runs_of(self.numbers(places))
+        return runs
 
     def _part(self, chosen: np.ndarray) -> EntriesTarget:
         coordinates, values = self.coordinates.compress(chosen, axis=1), self.values[chosen]
@@ -115,24 +130,14 @@ class _Design:
     """The rows that the entries add to one node's least-squares problems, one for each slice."""
 
     def __init__(self, plain: PlainForm, name: str, target: EntriesTarget) -> None:
-        net, shape = plain.network, plain.shape_of(name)
+        net = plain.network
         self.sampler = Sampler(net, len(target.values), without=name)
-        indices = net.node_by_name[name].indices
-        legs = [index for index in indices if index not in self.sampler.links]
-        self._permutation = [indices.index(index) for index in (*legs, *self.sampler.links)]
-        self._permuted_shape = [shape[axis] for axis in self._permutation]
-        self._inverse = [self._permutation.index(axis) for axis in range(len(shape))]
-        self.slices = math.prod(self._permuted_shape[: len(legs)])
-        self.order = math.prod(shape) // self.slices
+        legs = [i for i in net.node_by_name[name].indices if i not in self.sampler.links]
+        self.layout = Layout(net, name, legs, self.sampler.links)
+        self.slices, self.order = self.layout.blocks, self.layout.unknowns
         self.runs = target.runs(places_of(net, legs))
         self._numbers = [target.numbers(p)[self.runs.entries] for p in self.sampler.places]
         self.values = self.runs.of(target.values)
-
-    def fold(self, array: np.ndarray) -> np.ndarray:
-        return array.transpose(self._permutation).reshape(self.slices, self.order, 1)
-
-    def unfold(self, array: np.ndarray) -> np.ndarray:
-        return np.asarray(array.reshape(self._permuted_shape).transpose(self._inverse), order="C")
 
     def products(
         self, arrays: Arrays, memo: Memo | None, values: np.ndarray, with_gram: bool
@@ -167,7 +172,7 @@ class _Design:
 class EntriesProblem(LeastSquares):
     def __init__(self, plain: PlainForm, target: EntriesTarget) -> None:
         self.plain, self.reference, self._target = plain, target.reference, target
-        self._energy = squared_norm(target.values)
+        self.energy = squared_norm(target.values)
         self._sampler: Sampler | None = None
         self._designs: dict[str, _Design] = {}
 
@@ -183,19 +188,10 @@ class EntriesProblem(LeastSquares):
     def rhs(self, arrays: Arrays, name: str, memo: Memo | None) -> np.ndarray:
         return self._pull_back(self._target.values, arrays, name, memo)
 
-    def update(
-        self, arrays: Arrays, name: str, memo: Memo, ridge: np.ndarray | None = None
-    ) -> tuple[np.ndarray, float]:
+    def equations(self, arrays: Arrays, name: str, memo: Memo) -> Equations:
         design = self._design(name)
         rhs, gram = design.products(arrays, memo, design.values, with_gram=True)
-        penalty = 0.0
-        if ridge is not None:
-            weights = design.fold(np.broadcast_to(ridge, arrays[name].shape))
-            gram.reshape(design.slices, -1)[:, :: design.order + 1] += weights[..., 0]
-        solution = solve(gram, rhs, design.fold(arrays[name]))
-        if ridge is not None:
-            penalty = np.vdot(solution, weights * solution).real
-        return design.unfold(solution), self._energy - np.vdot(rhs, solution).real - penalty
+        return Equations(design.layout, [gram], rhs)
 
     def gradients(self, arrays: Arrays, names: Sequence[str]) -> tuple[float, Arrays]:
         residual, memo = self._target.values - self.predict(arrays), Memo()
@@ -223,7 +219,7 @@ class EntriesProblem(LeastSquares):
     ) -> np.ndarray:
         design = self._design(name)
         (rhs,) = design.products(arrays, memo, design.runs.of(values), with_gram=False)
-        return design.unfold(rhs)
+        return design.layout.unfold(rhs)
 
     def _design(self, name: str) -> _Design:
         if name not in self._designs:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tnlang.ir import Network, Node
 from tnlang.learning.environments import DoubleLayer, double_layer, overlap, two_layers
-from tnlang.learning.equations import solve_kronecker
+from tnlang.learning.equations import Equations
 from tnlang.learning.plain import Arrays, PlainForm, network_of, plain_form
 from tnlang.learning.targets.base import LeastSquares, Target, squared_norm, time_of
 from tnlang.runtime import Kernel, Memo, kernel
@@ -49,7 +49,7 @@ class FullProblem(LeastSquares):
         factored: bool = True,
     ) -> None:
         self.plain, self.reference = plain, reference
-        self._terms, self._energy, self._factored = terms, energy, factored
+        self._terms, self.energy, self._factored = terms, energy, factored
         self._overlaps = [overlap(plain.network, term.network) for term in terms]
 
     def error(self, arrays: Arrays) -> float:
@@ -62,20 +62,10 @@ class FullProblem(LeastSquares):
         ]
         return sum(others, first)
 
-    def update(
-        self, arrays: Arrays, name: str, memo: Memo, ridge: np.ndarray | None = None
-    ) -> tuple[np.ndarray, float]:
+    def equations(self, arrays: Arrays, name: str, memo: Memo) -> Equations:
         gram = self._double_layer.gram(name)
-        matrices = gram.matrices(two_layers(arrays, arrays), memo)
-        rhs = gram.fold(self.rhs(arrays, name, memo))
-        penalty = 0.0
-        if ridge is not None:
-            weights = gram.fold(np.broadcast_to(ridge, arrays[name].shape)).mean(-1, keepdims=True)
-            matrices = [matrices[0] + weights * np.eye(gram.layout[1])]
-        solution = solve_kronecker(matrices, rhs, gram.fold(arrays[name]))
-        if ridge is not None:
-            penalty = np.vdot(solution, weights * solution).real
-        return gram.unfold(solution), self._energy - np.vdot(rhs, solution).real - penalty
+        factors = gram.matrices(two_layers(arrays, arrays), memo)
+        return Equations(gram.layout, factors, gram.layout.fold(self.rhs(arrays, name, memo)))
 
     def gradients(self, arrays: Arrays, names: Sequence[str]) -> tuple[float, Arrays]:
         own, layers, memo = overlap(*[self.plain.network] * 2), two_layers(arrays, arrays), Memo()
@@ -99,7 +89,7 @@ class FullProblem(LeastSquares):
             flops += sum(product.without(name).flops for product in self._overlaps) / 2
             for factor in gram.factors:
                 flops += factor.kernel.flops + 3 * math.prod(factor.shape) * factor.shape[1]
-                flops += 4 * math.prod(gram.layout) * factor.shape[1]
+                flops += 4 * gram.layout.size * factor.shape[1]
             calls += 2 + 2 * len(gram.factors)
         return time_of(flops, calls)
 
@@ -110,7 +100,7 @@ class FullProblem(LeastSquares):
     def _objective(self, arrays: Arrays) -> float:
         model = Term(self.plain.network, arrays)
         own = inner_product(model, model)
-        objective = self._energy - 2 * sum(inner_product(model, t) for t in self._terms) + own
+        objective = self.energy - 2 * sum(inner_product(model, t) for t in self._terms) + own
         # The difference of squares cannot show an error below this.
         return max(objective, math.ulp(own))
 

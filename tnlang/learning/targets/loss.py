@@ -20,6 +20,8 @@ from tnlang.runtime import Memo, kernel
 class LossTarget(Target):
     """The loss of the model plus an `offset`. Its error is the loss itself."""
 
+    is_squared = False
+
     def __init__(self, loss: Loss, offset: np.ndarray | float = 0.0) -> None:
         self._loss, self._offset = loss, offset
         self.shape, self.dtype = loss.shape, loss.dtype
