@@ -57,12 +57,13 @@ class ForeignExecutable(Executable):
     def _check(self, value: Array) -> None:
         """These libraries raise no flags, so the result's size is the only sign of trouble."""
         try:
-            total = abs(value.sum().item())
+            # The sum is the quickest look, and only entries that cancel need a second one.
+            in_range = bool(self.smallest < abs(value.sum().item()) < math.inf) or bool(
+                self.smallest < abs(value).max().item() < math.inf
+            )
         except (RuntimeError, TypeError):  # it is being traced, and has no values to look at
             return
-        if not self.smallest < total < math.inf and not (
-            self.smallest < abs(value).max().item() < math.inf
-        ):
+        if not in_range:
             raise FloatingPointError("the result may be out of range")
 
     def careful_engine(self, wide: bool, **changes: Any) -> CallEngine:
