@@ -104,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
     parser.add_argument("--dtype", default="float64")
-    parser.add_argument("--torch", action="store_true", help="on PyTorch tensors")
+    parser.add_argument("--torch", action="store_true", help="on PyTorch, against opt_einsum alone")
     parser.add_argument("--trees", type=Path, help="a JSON file that keeps the peers' trees")
     options = parser.parse_args()
     trees = (
@@ -136,7 +136,7 @@ def main():
         tolerance = math.sqrt(np.finfo(options.dtype).eps) * 10
         assert np.linalg.norm(value - expected) < tolerance * np.linalg.norm(expected), name
         times = best_times(calls)
-        ratios[name] = min(times[1:]) / times[0]
+        ratios[name] = min(times[1 : 3 - options.torch]) / times[0]
         cells = " | ".join(map(duration, (compiling, *times)))
         print(f"| `{name}` | {cells} | {ratios[name]:.2f} |", flush=True)
     small = [ratio for name, ratio in ratios.items() if name in MANY_SMALL_STEPS]

@@ -9,6 +9,7 @@ def best_times(functions, seconds=0.3, rounds=7):
     counts = []
     for function in functions:
         function()
+        function()
         start = time.perf_counter()
         function()
         counts.append(max(1, int(seconds / rounds / (time.perf_counter() - start))))

@@ -48,7 +48,8 @@ def test_a_family_takes_a_list():
 )
 def test_bad_inputs_are_named_even_after_a_good_call(arrays, message):
     program = tn.compile(MATMUL)
-    program(A=np.ones((2, 3)), B=np.ones((3, 2)))
+    for _ in range(3):
+        program(A=np.ones((2, 3)), B=np.ones((3, 2)))
     with pytest.raises(tn.DataError, match=message):
         program(arrays)
 

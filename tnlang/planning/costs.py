@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tnlang.planning.blas import Blas
+from tnlang.planning.backend import Backend
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Step, fuse_runs
 from tnlang.planning.tree import Tree
@@ -15,6 +15,7 @@ from tnlang.planning.tree import Tree
 DOT_CALL = 160.0
 MATMUL_CALL = 620.0
 COPY_CALL = 220.0
+_OTHER_LIBRARY_COPY = 3000.0
 _MULTIPLY_ADD = 0.017
 _WORK_PER_THREAD = 2**18  # multiply-adds
 _THREAD_START = 60e3
@@ -32,13 +33,13 @@ _LARGEST_PACKED = 1024
 _FEWEST_PACKED = 3
 
 
-def packed_operands(contraction: Contraction) -> set[int]:
+def packed_operands(contraction: Contraction, backend: Backend) -> set[int]:
     tiny = {
         slot
         for slot, layout in enumerate(contraction.operands)
         if slot not in contraction.static and contraction.size(layout) <= _LARGEST_PACKED
     }
-    return tiny if len(tiny) >= _FEWEST_PACKED else set()
+    return tiny if len(tiny) >= _FEWEST_PACKED and backend.is_numpy else set()
 
 
 def packing_time(elements: int) -> float:
@@ -53,7 +54,7 @@ def traffic_time(elements: int) -> float:
 
 
 def matmul_time(
-    loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool], blas: Blas
+    loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool], backend: Backend
 ) -> float:
     """A loop of (m x k)(k x n) products. A factor is transposed when stored column by column."""
     work = m * n * k
@@ -64,8 +65,8 @@ def matmul_time(
     if m == n == 1:
         each = 6 + 0.08 * k
     elif m == 1 or n == 1:
-        each = 20 + _threaded(0.08, work, blas) + (m * n if crossed else 0.05 * m * n)
-    elif blas.avx512 and work <= _LARGEST_UNPACKED and not crossed:
+        each = 20 + _threaded(0.08, work, backend) + (m * n if crossed else 0.05 * m * n)
+    elif backend.avx512 and work <= _LARGEST_UNPACKED and not crossed:
         if left and right:  # BLAS then works along the columns
             m, n = n, m
         reads = 0.02 * m * k + (0.02 if k * n <= _FIRST_CACHE else 0.07) * k * n
@@ -73,22 +74,26 @@ def matmul_time(
     else:
         padded = (m + -m % 4) * k * (n + -n % 4)
         packing = (
-            0.2 * m * k + 0.14 * k * n + (0.1 * m * n + 1.5 * m) / (1 + is_threaded(work, blas))
+            0.2 * m * k + 0.14 * k * n + (0.1 * m * n + 1.5 * m) / (1 + is_threaded(work, backend))
         )
-        each = 100 + _threaded(_MULTIPLY_ADD * (1 if blas.avx512 else 2), padded, blas) + packing
+        each = (
+            100 + _threaded(_MULTIPLY_ADD * (1 if backend.avx512 else 2), padded, backend) + packing
+        )
     if loops == 1:
         return DOT_CALL + each
     return MATMUL_CALL + min(loops, _LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
 
 
-def is_threaded(work: int, blas: Blas) -> bool:
+def is_threaded(work: int, backend: Backend) -> bool:
     """Whether BLAS shares a product of this many multiply-adds among its threads."""
-    return blas.threads > 1 and work > (_LARGEST_UNPACKED if blas.avx512 else 2 * _WORK_PER_THREAD)
+    return backend.threads > 1 and work > (
+        _LARGEST_UNPACKED if backend.avx512 else 2 * _WORK_PER_THREAD
+    )
 
 
-def _threaded(rate: float, work: int, blas: Blas) -> float:
+def _threaded(rate: float, work: int, backend: Backend) -> float:
     """Threads share the arithmetic; moving data between their caches eats the other gains."""
-    threads = min(blas.threads, work // _WORK_PER_THREAD)
+    threads = min(backend.threads, work // _WORK_PER_THREAD)
     return rate * work if threads < 2 else rate * work / (0.2 + 0.8 * threads) + _THREAD_START
 
 
@@ -123,6 +128,11 @@ def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tupl
     return copy, DOT_CALL + traffic + elements * ((0.5 / piece if piece != 3 else 0.9) + 0.05)
 
 
+def copy_time(contraction: Contraction, source: Layout, result: Layout, backend: Backend) -> float:
+    strided, gathered = copy_times(contraction, source, result)
+    return min(strided, gathered) if backend.is_numpy else _OTHER_LIBRARY_COPY + 2 * strided
+
+
 def entrywise_time(contraction: Contraction, operands: list[Layout], result: Layout) -> float:
     """A product or sum that does not go to BLAS."""
     largest = max([result, *operands], key=contraction.size)
@@ -140,18 +150,18 @@ def entrywise_time(contraction: Contraction, operands: list[Layout], result: Lay
     return call + entries * ((0.25 if aligned else 0.7) + min(2, 5 / run)) + traffic
 
 
-def step_time(contraction: Contraction, step: Step, blas: Blas) -> float:
+def step_time(contraction: Contraction, step: Step, backend: Backend) -> float:
     layouts = [operand.layout for operand in step.operands]
     result, size = step.result.layout, contraction.size
     if step.matrices is None:
         if len(layouts) == 1 and len(set(layouts[0])) == len(layouts[0]) <= len(result):
-            return min(copy_times(contraction, layouts[0], result))
+            return copy_time(contraction, layouts[0], result, backend)
         return entrywise_time(contraction, layouts, result)
     m, k, n = map(size, step.matrices)
     rows, inner, columns = step.matrices
     transposed = layouts[0][-1:] != inner[-1:], layouts[1][-1:] == inner[-1:]
     sides = (rows, inner), (inner, columns), (rows, columns)
-    time = matmul_time(size(result) // (m * n), m, k, n, transposed, blas)
+    time = matmul_time(size(result) // (m * n), m, k, n, transposed, backend)
     return time + sum(
         traffic_time(size(layout)) + view_time(size, layout, *pair)
         for layout, pair in zip((*layouts, result), sides, strict=True)
@@ -169,7 +179,7 @@ def tree_time(tree: Tree) -> float:
             shared = min(size(labels[left] & labels[right]), _LARGEST)
             k = min(size(summed), _LARGEST)
             m, n = sorted((sizes[left] // shared, sizes[right] // shared))
-            time += matmul_time(shared // k, m, k, n, (False, False), Blas())
+            time += matmul_time(shared // k, m, k, n, (False, False), Backend())
             for factor in (left, right):  # the more labels, the likelier a permutation
                 if not tree.static[factor] and len(labels[factor]) > 2:
                     time += min(0.25, 0.02 * len(labels[factor])) * sizes[factor]

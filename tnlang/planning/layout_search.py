@@ -14,12 +14,11 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tnlang.planning import costs
-from tnlang.planning.blas import Blas
+from tnlang.planning.backend import Backend
 from tnlang.planning.contraction import Layout
 from tnlang.planning.layouts import leaf_layout
 from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
 from tnlang.planning.tree import Tree
-
 
 _LARGEST_TINY_PRODUCT = 1024
 
@@ -44,18 +43,18 @@ class _Choice(NamedTuple):
     matrices: Matrices | None = None
 
 
-def search_layouts(tree: Tree, beam: int, blas: Blas, reversible: bool) -> tuple[Step, ...]:
+def search_layouts(tree: Tree, beam: int, backend: Backend, reversible: bool) -> tuple[Step, ...]:
     """Turn a tree into steps. With `reversible`, the reverse pass's time counts too."""
-    return _Search(tree, beam, blas, reversible).steps()
+    return _Search(tree, beam, backend, reversible).steps()
 
 
 class _Search:
-    def __init__(self, tree: Tree, beam: int, blas: Blas, reversible: bool) -> None:
-        self.tree, self.beam, self.blas, self.reversible = tree, beam, blas, reversible
+    def __init__(self, tree: Tree, beam: int, backend: Backend, reversible: bool) -> None:
+        self.tree, self.beam, self.backend, self.reversible = tree, beam, backend, reversible
         self.contraction = contraction = tree.contraction
         self.size = cache(contraction.size)
-        self.copy_time = cache(lambda a, b: min(costs.copy_times(contraction, a, b)))
-        self.packed = costs.packed_operands(contraction)
+        self.copy_time = cache(lambda a, b: costs.copy_time(contraction, a, b, backend))
+        self.packed = costs.packed_operands(contraction, backend)
         self.root = len(tree.labels) - 1
         # When each label is summed; the output's labels last, in their order.
         self.end = {label: self.root + 1 + n for n, label in enumerate(contraction.output)}
@@ -142,7 +141,8 @@ class _Search:
         if summed and not batch:
             return
         origin, share = self.choices[small][0], self._share(product)
-        tiny = self.tree.size(product) <= _LARGEST_TINY_PRODUCT
+        may_repeat = self.backend.is_numpy and not summed
+        tiny = may_repeat and self.tree.size(product) <= _LARGEST_TINY_PRODUCT
         for choice in self.choices[large]:
             layouts = [choice.layout]
             if batch and (choice is self.choices[large][0]):  # the batch last makes long runs
@@ -153,9 +153,9 @@ class _Search:
                 results = [new + kept, kept + new]
                 if product == self.root:
                     results.append(self.contraction.output)
-                others = [origin.layout, *self._partners(layout, origin.layout, new, not summed)]
+                others = [origin.layout, *self._partners(layout, origin.layout, new, may_repeat)]
                 ways = [(layout, other, result) for other in others for result in results]
-                if tiny and not summed:  # NumPy is far quicker on arrays of one shape
+                if tiny:  # NumPy is far quicker on arrays of one shape
                     ways += [
                         (result, result, result)
                         for result in (new + kept, self._by_end(new + kept))
@@ -210,12 +210,12 @@ class _Search:
                     m, n = size(one.side), size(other.side)
                     loops = elements // (m * n)
                     moving = traffic
-                    if costs.is_threaded(m * n * k, self.blas):
+                    if costs.is_threaded(m * n * k, self.backend):
                         moving += self._handover(one) + self._handover(other)
                     for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
                         transposed = left.layout[-1] != inner[-1], right.layout[-1] == inner[-1]
                         time = moving + costs.matmul_time(
-                            loops, rows, k, columns, transposed, self.blas
+                            loops, rows, k, columns, transposed, self.backend
                         )
                         if self.reversible:
                             time += self._reverse_time(left, right, inner, loops)
@@ -235,7 +235,8 @@ class _Search:
         """What a threaded product pays to read a factor that still lies in one core's cache."""
         _, layout, factors, matrices = reading.origin
         if reading.layout == layout and (
-            not factors or (matrices and costs.is_threaded(self.size(sum(matrices, ())), self.blas))
+            not factors
+            or (matrices and costs.is_threaded(self.size(sum(matrices, ())), self.backend))
         ):
             return 0.0
         return costs.HANDOVER * min(self.size(layout), 2**18)
@@ -250,7 +251,7 @@ class _Search:
                 shape, transposed = (own, far, k), (not cotangent_along_far, other_along_far)
             else:
                 shape, transposed = (k, far, own), (not other_along_far, cotangent_along_far)
-            time += costs.matmul_time(loops, *shape, transposed, self.blas)
+            time += costs.matmul_time(loops, *shape, transposed, self.backend)
             if not set(other.loops) <= set(one.loops):  # each turn of the loop adds a term
                 time += 2.5 * costs.MATMUL_CALL + 0.5 * loops * own * k
         return time
@@ -260,7 +261,7 @@ class _Search:
     ) -> Iterator[tuple[Layout, bool]]:
         """The layouts that a looped product can write directly, and whether its rows lie apart."""
         yield loops + rows + columns, False
-        if not (loops and columns):
+        if not (loops and columns and self.backend.is_numpy):
             return
         soon = tuple([label for label in loops if label in self.summed_next[product]])
         later = tuple([label for label in loops if label not in soon])
@@ -331,8 +332,12 @@ class _Search:
             for is_free, run in groupby(layout, lambda x: x not in summed and x not in batch)
             if is_free
         ]
-        if not runs:
-            return [()]
+        if not self.backend.is_numpy and (
+            len(runs) > 1 or not batch.issuperset(layout[: len(batch)])
+        ):
+            return []
+        if not runs or not self.backend.is_numpy:
+            return runs or [()]
         longest = max(runs, key=self.size) if layout[-1] in summed else runs[-1]
         # A shorter side turns the rest into loops, which the result may then place freely.
         parts = [tuple(part) for _, part in groupby(longest, summed_next.__contains__)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tnlang.planning import costs
-from tnlang.planning.blas import Blas
+from tnlang.planning.backend import Backend
 from tnlang.planning.buffers import assign_offsets
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.reverse import Reverse
@@ -27,7 +27,7 @@ class Plan:
     steps: tuple[Step, ...]
     reverse: Reverse | None = None
     streamed: frozenset[int] = frozenset()  # operands that exist only a slice at a time
-    blas: Blas = Blas()
+    backend: Backend = Backend()
 
     @cached_property
     def chunk_counts(self) -> dict[int, int]:
@@ -83,7 +83,7 @@ class Plan:
     @cached_property
     def packed(self) -> set[int]:
         """Tiny operands that a call joins, to permute them all at once."""
-        return costs.packed_operands(self.piece).difference(self.sliced_operands)
+        return costs.packed_operands(self.piece, self.backend).difference(self.sliced_operands)
 
     def is_packed_copy(self, step: Step) -> bool:
         (slot, layout), *others = step.operands
@@ -93,7 +93,7 @@ class Plan:
     def _step_time(self, step: Step) -> float:
         if self.is_packed_copy(step):
             return costs.packing_time(self.piece.size(step.result.layout))
-        return costs.step_time(self.piece, step, self.blas)
+        return costs.step_time(self.piece, step, self.backend)
 
     @cached_property
     def time(self) -> float:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
 from tnlang.planning import slicing
-from tnlang.planning.blas import Blas
+from tnlang.planning.backend import Backend
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.costs import tree_time
 from tnlang.planning.layout_search import search_layouts
@@ -34,10 +34,9 @@ class Request:
     calls: int  # how many calls the plan is expected to serve
     seed: int = 0
     order: Order | None = None
-    blas: Blas = Blas()
+    backend: Backend = Backend()
     derivatives: tuple[int, ...] | None = None  # operands that a reverse pass is wanted for
     streamed: frozenset[int] = frozenset()
-    for_numpy: bool = True  # other libraries copy what a product loops over, and have no `out=`
 
 
 def quick_plan(contraction: Contraction, calls: int) -> Plan:
@@ -56,12 +55,12 @@ def fastest_plan(request: Request) -> Plan:
     budget = planning_budget(orders[0][0], request.calls)
     # How many searches with a beam of one the budget would pay for.
     searches = int(budget / 2 / _layout_search_time(whole, orders[0][1])) if budget > 1e6 else 0
-    if searches < 4 or not request.for_numpy or orders[0][0] > _HOPELESS_TIME:
+    if searches < 4 or orders[0][0] > _HOPELESS_TIME:
         return build_plan(request, orders[0][1], whole.sizes, beam=min(searches, 2))
 
     rivals = [order for time, order in orders if time <= 1.5 * orders[0][0]]
     options = [(order, whole.sizes) for order in rivals]
-    if request.derivatives is None and not request.streamed:
+    if request.derivatives is None and not request.streamed and request.backend.is_numpy:
         blockings = [(o, sizes) for o in rivals[:3] for sizes in slicing.cache_blockings(whole, o)]
         options[2:2] = blockings
     is_small = len(whole.operands) <= _FEW_OPERANDS
@@ -143,9 +142,9 @@ def build_plan(request: Request, order: Order, sizes: tuple[int, ...], beam: int
     whole, wanted = request.contraction, request.derivatives
     piece = whole if sizes == whole.sizes else whole.resized(sizes)
     tree = Tree(piece, depth_first(piece, order) if len(order) > 3 else order)
-    if beam and request.for_numpy:
-        steps = search_layouts(tree, beam, request.blas, reversible=wanted is not None)
+    if beam:
+        steps = search_layouts(tree, beam, request.backend, reversible=wanted is not None)
     else:
-        steps = lay_out(tree, broadcast=request.for_numpy)
+        steps = lay_out(tree, broadcast=request.backend.is_numpy)
     backward = None if wanted is None else reverse(steps, wanted)
-    return Plan(whole, piece, order, steps, backward, request.streamed, request.blas)
+    return Plan(whole, piece, order, steps, backward, request.streamed, request.backend)

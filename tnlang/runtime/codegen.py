@@ -20,7 +20,7 @@ from tnlang.planning.plan import Plan
 from tnlang.planning.steps import Step, Tensor, fuse_runs
 from tnlang.runtime.calls import Call, View, to_call
 from tnlang.runtime.interpreter import LARGEST_DOT_RESULT, apply, scatter
-from tnlang.runtime.ranges import check_bound, witnesses
+from tnlang.runtime.ranges import bounding_step, check_bound, needs_check
 
 Values = Any  # arrays by slot, in a list or a dict
 
@@ -58,17 +58,19 @@ def join(arrays: Sequence[NDArray[Any]], out: NDArray[Any], out_bytes: memoryvie
         np.concatenate(arrays, axis=None, out=out)
 
 
-def matcher(arrays: Sequence[tuple[Sequence[int], Any]]) -> Callable[[Sequence[Any]], bool]:
-    """A quick test for NumPy arrays of just these shapes and dtypes."""
-    names = {f"d{n}": dtype for n, (_, dtype) in enumerate(arrays)}
+def matcher(arrays: Sequence[Any]) -> Callable[[Sequence[Any]], bool]:
+    """A quick test for arrays of just these types, shapes, dtypes and devices."""
+    names: dict[str, Any] = {}
     lines = ["def matches(v):", f"    [{', '.join(f'x{n}' for n in range(len(arrays)))}] = v"]
-    for n, (shape, _) in enumerate(arrays):
-        differs = (
-            f"type(x{n}) is not ndarray or x{n}.shape != {tuple(shape)} or x{n}.dtype is not d{n}"
-        )
-        lines.append(f"    if {differs}: return False")
-    exec("\n".join([*lines, "    return True"]), scope := {"ndarray": np.ndarray, **names})
-    return scope.pop("matches")
+    for n, array in enumerate(arrays):
+        names |= {f"t{n}": type(array), f"d{n}": array.dtype}
+        test = f"type(x{n}) is t{n} and x{n}.shape == {tuple(array.shape)} and x{n}.dtype is d{n}"
+        if type(array) is not np.ndarray and hasattr(array, "device"):
+            names[f"p{n}"] = array.device
+            test += f" and x{n}.device == p{n}"
+        lines.append(f"    if not ({test}): return False")
+    exec("\n".join([*lines, "    return True"]), names)
+    return names.pop("matches")
 
 
 class _Writer:
@@ -97,17 +99,19 @@ class _Writer:
 
     def function(self, name: str, steps: Sequence[Step], results: list[int]) -> None:
         self.lines.append(f"def {name}(v):")
-        checked = witnesses(self.plan) if name == "forward" else ()
+        # One slice may well be zero, so of slices only the sum is checked.
+        checks = name == "forward" and self.plan.slices == 1 and needs_check(self.plan)
+        bounding = bounding_step(self.plan) if checks else None
         for step in self.pack(steps):
             call = to_call(self.plan.piece, step)
             if call.result in results:
                 self.fresh[call.result] = call.operation.result.shape
                 self.emit(f"r{call.result} = empty({call.operation.result.shape}, dtype)")
-            if checked and call.operands in (checked, checked[::-1]):
-                self.check(checked)
+            if bounding is not None and step is steps[bounding]:
+                self.check(call.operands)
             self.emit(self.statement(step, call))
-            if checked == (call.result,):
-                self.check(checked)
+        if checks and bounding is None:
+            self.check(results)
         returned = [self.whole(slot) for slot in results]
         self.emit(f"return {returned[0] if name == 'forward' else '[' + ', '.join(returned) + ']'}")
 

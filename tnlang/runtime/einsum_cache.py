@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tnlang.errors import DataError
-from tnlang.runtime.inputs import as_array
+from tnlang.runtime.inputs import as_array, is_foreign
 from tnlang.runtime.interpreter import Array
 from tnlang.runtime.job import Options
 from tnlang.runtime.program import Program
@@ -37,6 +37,8 @@ def einsum(equation: str, *operands: Any) -> Array:
             f"the equation must be text such as 'ij,jk->ik', not {type(equation).__name__}"
         )
     key = (equation, *map(signature_of, arrays))
+    if any(map(is_foreign, arrays)):  # kept out of the quick lookup, which ignores devices
+        key += tuple([getattr(array, "device", None) for array in arrays])
     variant = _variants.get(key) or _compile(key, equation, arrays)
     return variant.run(arrays)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,9 +94,12 @@ def _family(net: Network, wanted: Collection[str], key: str, value: Any) -> dict
 
 def is_foreign(array: Any) -> bool:
     """Whether the array belongs to PyTorch, JAX or CuPy."""
-    return type(array) is not np.ndarray and any(
-        kind.__module__.partition(".")[0] in _OTHER_LIBRARIES for kind in type(array).__mro__
-    )
+    return _is_foreign_type(array.__class__)
+
+
+@cache
+def _is_foreign_type(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] in _OTHER_LIBRARIES for base in kind.__mro__)
 
 
 def namespace_of(*arrays: Array) -> Any:

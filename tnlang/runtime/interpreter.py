@@ -21,8 +21,11 @@ def apply(operation: Operation, arrays: Sequence[Array], xp: Any = np) -> Array:
     kind, views, (shape, axes), equation = operation
     operands = []
     for array, view in zip(arrays, views, strict=True):
-        array = array.reshape(view.shape)
-        if view.axes:
+        if xp is np or array.shape != view.shape:  # elsewhere a view costs microseconds
+            array = array.reshape(*view.shape)
+        if view.axes == (1, 0):
+            array = array.T
+        elif view.axes:
             array = array.transpose(view.axes) if xp is np else xp.permute_dims(array, view.axes)
         operands.append(array)
     if xp is np and kind == "dot" and shape[0] * shape[1] <= LARGEST_DOT_RESULT:

@@ -10,7 +10,7 @@ from typing import Any
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import available_memory
-from tnlang.planning.blas import Blas, current_blas
+from tnlang.planning.backend import Backend, numpy_backend
 from tnlang.planning.contraction import lower
 from tnlang.planning.order import USUAL_CALLS, order_from_path
 from tnlang.planning.plan import Plan
@@ -67,7 +67,7 @@ class Job:
             calls,
             options.seed,
             self._given_order(len(net.nodes)),
-            current_blas() if calls > _FEW_CALLS else Blas(threads=2),
+            numpy_backend() if calls > _FEW_CALLS else Backend(threads=2),
         )
         self._plans: dict[tuple[Any, ...], Plan] = {}
 

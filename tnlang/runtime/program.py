@@ -92,7 +92,7 @@ class Program:
     def __init__(
         self,
         network: Network,
-        options: Options = Options(),  # noqa: B008 (it is immutable)
+        options: Options = Options(),
         bound: Mapping[str, Array] | None = None,
         store: ConstantStore | None = None,
     ) -> None:
@@ -192,7 +192,7 @@ class Program:
         try:
             if latest and len(source) == len(self._names) and (source is named or not named):
                 given = self._pick(source) if self._pick else [source[n] for n in self._names]
-                if latest.matches(given):
+                if latest.matches and latest.matches(given):
                     return latest, given
         except (KeyError, AttributeError, TypeError, IndexError):
             pass
@@ -201,6 +201,8 @@ class Program:
             raise DataError(f"no array is given for {listed(missing)}")
         given = [as_array(name, by_name[name]) for name in self._names]
         self._latest = variant = self.variant_for(given)
+        if variant is latest:
+            variant.expect_again(given)
         return variant, given
 
     def variant_for(self, given: Sequence[Array]) -> Variant:

@@ -36,16 +36,13 @@ def _may_raise_no_flag(plan: Plan, step: Step) -> bool:
     return plan.piece.size(sum(step.matrices, ())) >= least
 
 
-def witnesses(plan: Plan) -> tuple[int, ...]:
-    """The slots to check: the result, or the last product's factors if those are smaller."""
-    if plan.slices > 1 or not needs_check(plan):  # one slice may well be zero; their sum is checked
-        return ()
-    last = plan.phases[2][-2:]
-    step = last[0] if len(last[-1].operands) == 1 and len(last[0].operands) == 2 else last[-1]
-    factors = sum(plan.piece.size(operand.layout) for operand in step.operands)
-    if len(step.operands) == 2 and 2 * factors < plan.piece.size(step.result.layout):
-        return tuple(operand.slot for operand in step.operands)
-    return (last[-1].result.slot,)
+def bounding_step(plan: Plan) -> int | None:
+    """The last product's position, if its factors are much quicker to check than the result."""
+    steps = plan.phases[2]
+    last = len(steps) - 1 - (len(steps) > 1 and len(steps[-1].operands) == 1)
+    sizes = [plan.piece.size(operand.layout) for operand in steps[last].operands]
+    result = plan.piece.size(steps[last].result.layout)
+    return last if len(sizes) == 2 and result > 2 * sum(sizes) + _LARGEST_JOINED else None
 
 
 def check_bound(*arrays: Any) -> None:

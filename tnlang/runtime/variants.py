@@ -22,7 +22,7 @@ class Variant:
         self, executable: NumpyExecutable | ForeignExecutable, given: Sequence[Array]
     ) -> None:
         self.executable = executable
-        self._signature = list(map(signature_of, given))
+        self.matches: Callable[[Sequence[Array]], bool] | None = None
         self.is_numpy = isinstance(executable, NumpyExecutable)
         self.needs_conversion = any(
             is_foreign(array) == self.is_numpy or array.dtype != executable.dtype for array in given
@@ -34,10 +34,9 @@ class Variant:
         if self.needs_conversion:
             self.run = lambda given: executable(list(map(executable.convert, given)))
 
-    @cached_property
-    def matches(self) -> Callable[[Sequence[Array]], bool]:
-        """Whether arguments are NumPy arrays of this signature. It is made at the second call."""
-        return matcher([(shape, dtype) for _, shape, dtype in self._signature])
+    def expect_again(self, given: Sequence[Array]) -> None:
+        """Make the test that lets like calls skip their checks. A single call does not repay it."""
+        self.matches = self.matches or matcher(given)
 
     def converted(self, given: Sequence[Array]) -> Sequence[Array]:
         return list(map(self.executable.convert, given)) if self.needs_conversion else given

@@ -1,4 +1,4 @@
-"""What the time model needs to know of the BLAS library that NumPy uses."""
+"""What the time model needs to know of the library that will run a plan."""
 
 from __future__ import annotations
 
@@ -9,19 +9,24 @@ _AVX512_KERNELS = {"skylakex", "cooperlake", "sapphirerapids"}
 _MOST_USEFUL_THREADS = 8
 
 
-class Blas(NamedTuple):
+class Backend(NamedTuple):
     threads: int = 1
     # OpenBLAS's AVX-512 kernels are twice as wide, and take small factors without repacking them.
     avx512: bool = True
+    # Other array libraries have no `out=`, and copy a factor that a product reuses in a loop.
+    is_numpy: bool = True
 
 
-def current_blas() -> Blas:
-    """Read from the library's settings, not measured, so that plans repeat."""
+OTHER_LIBRARY = Backend(avx512=False, is_numpy=False)
+
+
+def numpy_backend() -> Backend:
+    """Read from the BLAS library's settings, not measured, so that plans repeat."""
     library = _library()
     if library is None:  # one that hides its threads, such as Apple's
-        return Blas(2, avx512=False)
+        return Backend(2, avx512=False)
     kernels = str(getattr(library, "architecture", "")).lower()
-    return Blas(min(library.num_threads or 1, _MOST_USEFUL_THREADS), kernels in _AVX512_KERNELS)
+    return Backend(min(library.num_threads or 1, _MOST_USEFUL_THREADS), kernels in _AVX512_KERNELS)
 
 
 @cache

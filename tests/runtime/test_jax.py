@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import tnlang as tn
+
+jax = pytest.importorskip("jax")
+
+NET = tn.parse("""
+leg x : 3; edge a, b, c : 9
+node A(x, a, b); node B(b, c); node C(c, a) ~ normal
+""")
+
+
+@pytest.mark.parametrize("memory_limit", [None, 1500])
+def test_values_and_gradients_under_jit(memory_limit):
+    arrays = tn.random_arrays(NET)
+    program = tn.compile(NET, memory_limit=memory_limit)
+    value, pullback = program.vjp(arrays)
+    given = {name: jax.numpy.asarray(array) for name, array in arrays.items()}
+    found = program(given)
+    assert isinstance(found, jax.Array)
+    np.testing.assert_allclose(found, value, rtol=1e-4)
+    gradients = jax.jit(jax.grad(lambda inputs: program(inputs).sum()))(given)
+    np.testing.assert_allclose(gradients["B"], pullback(np.ones(3))["B"], atol=1e-4)
+
+
+def test_an_intermediate_past_the_range():
+    program = tn.compile(tn.parse("node a(); node b(); node c()"), order=[(0, 1), (0, 1)])
+    a, c = jax.numpy.float32(1e30), jax.numpy.float32(1e-30)
+    assert program(a=a, b=a, c=c).item() == pytest.approx(1e30, rel=1e-4)
