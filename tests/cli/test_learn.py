@@ -74,6 +74,8 @@ def test_search_prints_only_the_spec_on_standard_output(tnlang):
     assert tn.parse(result.stdout) == saved().network
     assert saved().network.num_parameters <= 44
     assert result.stderr.split()[:2] == ["parameters", "error"]
+    (row,) = [line for line in result.stderr.splitlines() if line.endswith("<- result")]
+    assert int(row.split()[0]) == saved().network.num_parameters
     assert f"parameters: {saved().network.num_parameters}" in result.stderr
 
 

@@ -148,7 +148,7 @@ def test_cotengra_with_hyperedges_and_scalars(convert):
         ("m.json", COTENGRA[:-5], "not valid JSON"),
         ("m.json", "[" * 10**5, "not valid JSON"),
         ("m.json", "[]", "has the keys"),
-        ("m.json", COTENGRA.replace('"c": 5', '"c": 2.5'), "'c' a whole size"),
+        ("m.json", COTENGRA.replace('"c": 5', '"c": 2.5'), "'c' an integer .* 2"),
         ("m.json", COTENGRA.replace('["b", "a"]', '["b", "b"]'), "'b' more than once"),
         ("m.json", COTENGRA.replace("[]", "3"), "list of index labels"),
         ("m.txt", UAI, r"must end in \.uai"),

@@ -17,7 +17,7 @@ from tnlang.cli.reporting import GOAL_MISSED, INTERRUPTED, progress_bar, report
 from tnlang.files import replacing
 
 if TYPE_CHECKING:
-    from tnlang.learning import Model
+    from tnlang.learning.model import Model, Step
 
 _MOST_ROWS = 20
 
@@ -133,7 +133,7 @@ def search(
             target, net, executor=executor, progress=progress, **_given(search_options)
         )
     with _saving(model, output):
-        report(f"{_trade_off_table(model)}\n\n{_summary(model)}\n")
+        report(f"{_trade_off_table(model.history)}\n\n{_summary(model)}\n")
         click.echo(model.source.encode(), nl=False)
     if spec and original is not None:
         _write_back(model, spec, original)
@@ -188,13 +188,16 @@ def _summary(model: Model) -> str:
     return "\n".join([*lines, f"stop reason: {model.stop_reason}"])
 
 
-def _trade_off_table(model: Model) -> str:
-    """The models met on the way that no smaller one matched, thinned evenly to fit a screen."""
-    front: list[Any] = []
-    for row in sorted(model.history, key=lambda row: (row.parameters, row.error)):
-        if not front or row.error < front[-1].error:
-            front.append(row)
+def _trade_off_table(history: Sequence[Step]) -> str:
+    """The result, among the models that no smaller one matched, thinned to fit a screen."""
+    front: list[Step] = []
+    for step in sorted(history):
+        if not front or step.error < front[-1].error:
+            front.append(step)
     places = {n * (len(front) - 1) // (_MOST_ROWS - 1) for n in range(_MOST_ROWS)}
-    rows = [row for place, row in enumerate(front) if place in places]
-    lines = [f"{row.parameters:>10}  {row.error:>9.3e}  {row.change}" for row in rows]
+    rows = {front[place].parameters: front[place] for place in places}
+    rows[history[-1].parameters] = history[-1]._replace(change=f"{history[-1].change}  <- result")
+    lines = [
+        f"{count:>10}  {error:>9.3e}  {change}" for count, error, change in sorted(rows.values())
+    ]
     return "\n".join(["parameters      error  last change", *lines])

@@ -21,7 +21,8 @@ def parse_cotengra(text: str) -> Network:
     labels = dict.fromkeys(label for tensor in inputs for label in tensor)
     for label in labels:
         if type(sizes.get(label)) is not int or sizes[label] < 1:
-            raise DataError(f"size_dict must give {label!r} a whole size of at least 1")
+            found = json.dumps(sizes[label])[:40] if label in sizes else "none"
+            raise DataError(f"size_dict must give {label!r} an integer of at least 1, not {found}")
     indices = {label: (f"i[{number}]", sizes[label]) for number, label in enumerate(labels, 1)}
     return _network({f"T[{n}]": tensor for n, tensor in enumerate(inputs, 1)}, output, indices)
 
