@@ -24,7 +24,8 @@ def alternate(
     if noise:
         error = problem.error(arrays)
     while watch.reason is None:
-        level = noise * min(error**2, 0.1) if noise else 0
+        # A model that explains nothing yet would only be shrunk to zero.
+        level = noise and noise * min(error**2, 0.1) * max(1 - error**2, 0)
         swept = None
         if previous is not None:
             ahead = {n: arrays[n] + momentum * (arrays[n] - previous[n]) for n in free}

@@ -48,9 +48,9 @@ class Equations(NamedTuple):
     rhs: np.ndarray
 
     def solve(self, old: np.ndarray, ridge: float = 0.0) -> np.ndarray:
-        """The best folded array. Only a single factor takes a `ridge`."""
+        """The best folded array, with `ridge` times its squared norm as a penalty."""
         if len(self.factors) > 1:
-            return _solve_kronecker(self.factors, self.rhs, old)
+            return _solve_kronecker(self.factors, self.rhs, old, ridge)
         gram, damping = damped(self.factors[0], ridge)
         return np.linalg.solve(gram, self.rhs + damping * old)
 
@@ -68,17 +68,21 @@ def damped(gram: np.ndarray, ridge: float = 0.0) -> tuple[np.ndarray, np.ndarray
     return gram, damping[..., None]
 
 
-def _solve_kronecker(grams: Sequence[np.ndarray], rhs: np.ndarray, old: np.ndarray) -> np.ndarray:
+def _solve_kronecker(
+    grams: Sequence[np.ndarray], rhs: np.ndarray, old: np.ndarray, ridge: float
+) -> np.ndarray:
     # Diagonalise every factor, so that the damping can act on the product's own spectrum.
     bases, spectrum = [], np.ones((1, 1))
     for gram in grams:
-        scale = _weights(gram.diagonal(0, 1, 2))[..., None] ** -0.5
+        # A unit diagonal keeps small directions accurate, but a ridge needs orthogonal bases.
+        scale = np.ones((1, 1)) if ridge else _weights(gram.diagonal(0, 1, 2))[..., None] ** -0.5
         values, vectors = np.linalg.eigh(scale * gram * scale.mT)
         bases.append(scale * vectors)
         spectrum = spectrum[:, :, None] * abs(values[:, None, :])
         spectrum = spectrum.reshape(len(spectrum), -1)
-    step = _apply([basis.mT.conj() for basis in bases], rhs - _apply(grams, old))
-    return old + _apply(bases, step / (spectrum[..., None] + _DAMPING))
+    step = _apply([basis.mT.conj() for basis in bases], rhs - _apply(grams, old) - ridge * old)
+    damping = _DAMPING * (spectrum.mean() if ridge else 1)
+    return old + _apply(bases, step / (spectrum[..., None] + (ridge + damping)))
 
 
 def _weights(diagonal: np.ndarray) -> np.ndarray:

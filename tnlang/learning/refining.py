@@ -37,6 +37,7 @@ def refine(
     tol: float | None = None,
     stall: float = 1e-3,
     give_up: bool = False,
+    ridge: float = 0.0,
     deadline: float = math.inf,
     on_sweep: Callable[[Arrays, float], None] | None = None,
 ) -> Refined:
@@ -44,6 +45,7 @@ def refine(
 
     It stops once the error is at most `tol`, when a sweep gains less than the share `stall`, when
     `time.time()` passes `deadline`, or, with `give_up`, when `tol` is out of reach at this rate.
+    A `ridge`, of 1 at most, keeps arrays from growing and cancelling. It fades with the error.
     """
     problem = target.problem(net)
     plain = problem.plain
@@ -57,6 +59,7 @@ def refine(
                 inputs | plain.collect(swept, nodes), error
             )
         noise = problem.reference**2 / target.observations if target.is_partial else 0.0
+        noise = max(noise, min(ridge, 1) / sum(inputs[name].size for name in names))
         swept = alternate(problem, plain.spread(inputs), nodes, watch, noise)
         inputs |= plain.collect(swept, nodes)
     else:

@@ -141,4 +141,4 @@ def held_out_mask(count: int, rng: np.random.Generator) -> np.ndarray | None:
 
 def time_of(flops: float, calls: int) -> float:
     """Rough nanoseconds, for counting effort without a clock."""
-    return 0.1 * flops + 15_000 * calls
+    return 0.035 * flops + 40_000 * calls

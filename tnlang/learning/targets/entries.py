@@ -212,7 +212,7 @@ class EntriesProblem(LeastSquares):
             lookups = 10 * (design.sampler.numbers_per_entry + 10)
             flops += design.sampler.flops(count) + count * (design.order**2 + lookups)
             flops += design.slices * (design.order**3 + 100 * design.order**2)
-        return time_of(flops, 6 * len(names))
+        return time_of(3 * flops, 3 * len(names))
 
     def _pull_back(
         self, values: np.ndarray, arrays: Arrays, name: str, memo: Memo | None

@@ -131,6 +131,9 @@ class DenseProblem(FullProblem):
         pulled = pull_back(self.plain, residual, arrays, names)
         return squared_norm(residual), {name: -2 * array for name, array in pulled.items()}
 
+    def sweep_cost(self, names: Sequence[str]) -> float:
+        return super().sweep_cost(names) + 1.5 * self._data.size
+
     def _objective(self, arrays: Arrays) -> float:
         return squared_norm(self.residual(arrays))
 

@@ -24,7 +24,7 @@ class SamplesTarget(Target):
 
     def problem(self, net: Network) -> DenseProblem:
         applied, energy = with_samples(plain_form(net), self.inputs), squared_norm(self.outputs)
-        # A ridge does not keep the Kronecker structure of a Gram matrix.
+        # A learnt prior does not keep the Kronecker structure of a Gram matrix.
         return DenseProblem(applied, self.outputs, energy, self._reference, factored=False)
 
     def residual(self, net: Network, arrays: Mapping[str, np.ndarray]) -> Target:
