@@ -181,7 +181,7 @@ class Network:
         return to_text(self)
 
     def __repr__(self) -> str:
-        return f"<Network of {len(self.nodes)} nodes, shape {self.shape}>"
+        return f"<Network of {len(self.nodes)} nodes, {len(self.output)} axes>"
 
     def _repr_svg_(self) -> str | None:
         from tnlang.drawing import notebook_svg

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir.expressions import Expression, evaluate, names_in
 from tnlang.ir.graph import Axes, Index, Network, Node, Random, Size, Table, Tie
+from tnlang.memory import format_count
 
 _MOST_ENDS_LISTED = 6
+_LONGEST_SHOWN = 10**1000  # Python refuses to print much longer integers
 _ARITHMETIC_ERRORS = (ArithmeticError, TypeError, ValueError)
 
 
@@ -182,5 +184,6 @@ def _symbolic_shape(net: Network, node: Node) -> str:
         known = tuple(name for name in axis if net.extents[name] is not None)
         factors = [str(net.index_by_name[name].size) for name in axis if name not in known]
         (length,) = net.shape_of((known,))
-        lengths.append("*".join([str(length)] * (length > 1 or not factors) + factors))
+        shown = str(length) if length < _LONGEST_SHOWN else format_count(length)
+        lengths.append("*".join([shown] * (length > 1 or not factors) + factors))
     return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"

@@ -6,6 +6,7 @@ Plans depend only on these fixed figures, never on a clock, so they repeat.
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from tnlang.planning.backend import Backend
 from tnlang.planning.contraction import Contraction, Layout
@@ -18,8 +19,7 @@ COPY_CALL = 220.0
 _OTHER_LIBRARY_COPY = 3000.0
 _MULTIPLY_ADD = 0.017
 _WORK_PER_THREAD = 2**18  # multiply-adds
-_THREAD_START = 60e3
-HANDOVER = 0.4  # per element that one core made and several then read
+_THREAD_START = 70e3
 # Work on static operands is done once, so it counts for this much of a call.
 STATIC_SHARE = 0.01
 CACHED_ELEMENTS = 2**15  # a few tensors of this size fit the second-level cache
@@ -67,10 +67,11 @@ def matmul_time(
     elif m == 1 or n == 1:
         each = 20 + _threaded(0.08, work, backend) + (m * n if crossed else 0.05 * m * n)
     elif backend.avx512 and work <= _LARGEST_UNPACKED and not crossed:
-        if left and right:  # BLAS then works along the columns
-            m, n = n, m
-        reads = 0.02 * m * k + (0.02 if k * n <= _FIRST_CACHE else 0.07) * k * n
-        each = 18 + _MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + reads + 0.3 * m
+        moving = 0.0
+        if left and right:  # BLAS then works along the columns, and scatters what it writes
+            m, n, moving = n, m, 0.2 * m * n * (m * n > _FIRST_CACHE)
+        moving += 0.02 * m * k + (0.02 if k * n <= _FIRST_CACHE else 0.07) * k * n
+        each = 18 + _MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + moving + 0.3 * m
     else:
         padded = (m + -m % 4) * k * (n + -n % 4)
         packing = (
@@ -85,22 +86,27 @@ def matmul_time(
 
 
 def is_threaded(work: int, backend: Backend) -> bool:
-    """Whether BLAS shares a product of this many multiply-adds among its threads."""
-    return backend.threads > 1 and work > (
+    """Whether BLAS shares a product of this many multiply-adds among its thmoving."""
+    return backend.thmoving > 1 and work > (
         _LARGEST_UNPACKED if backend.avx512 else 2 * _WORK_PER_THREAD
     )
 
 
+def handover_time(elements: int) -> float:
+    """What a threaded product pays to read a factor that lies in one core's cache."""
+    return 0.4 * min(elements, 2**18)
+
+
 def _threaded(rate: float, work: int, backend: Backend) -> float:
-    """Threads share the arithmetic; moving data between their caches eats the other gains."""
-    threads = min(backend.threads, work // _WORK_PER_THREAD)
-    return rate * work if threads < 2 else rate * work / (0.2 + 0.8 * threads) + _THREAD_START
+    """Thmoving share the arithmetic; moving data between their caches eats the other gains."""
+    thmoving = min(backend.thmoving, work // _WORK_PER_THREAD)
+    return rate * work if thmoving < 2 else rate * work / (0.2 + 0.8 * thmoving) + _THREAD_START
 
 
 def scattered_rows_time(elements: int, row: int) -> float:
-    """What a tensor adds when a product takes it in rows that lie apart, which defeats prefetching."""
+    """What a tensor adds when it is taken in rows that lie apart, which defeats prefetching."""
     per_row = 0.2 if elements <= CACHED_ELEMENTS else 2 if elements <= 2**18 else 10
-    return per_row * min(elements // row, _LARGEST)
+    return per_row * min(elements // row, _LARGEST) + 0.5 * traffic_time(elements)
 
 
 def view_time(size: Callable[[Layout], int], layout: Layout, one: Layout, other: Layout) -> float:
@@ -162,8 +168,9 @@ def step_time(contraction: Contraction, step: Step, backend: Backend) -> float:
     transposed = layouts[0][-1:] != inner[-1:], layouts[1][-1:] == inner[-1:]
     sides = (rows, inner), (inner, columns), (rows, columns)
     time = matmul_time(size(result) // (m * n), m, k, n, transposed, backend)
+    cores = 1 + is_threaded(m * n * k, backend)
     return time + sum(
-        traffic_time(size(layout)) + view_time(size, layout, *pair)
+        traffic_time(size(layout)) / cores + view_time(size, layout, *pair)
         for layout, pair in zip((*layouts, result), sides, strict=True)
     )
 
@@ -188,4 +195,13 @@ def tree_time(tree: Tree) -> float:
         if tree.static[product]:
             time *= STATIC_SHARE
         total += time
+    if tree.pairs and _interleaves(tree):
+        total += 0.3 * sizes[-1]
     return total
+
+
+def _interleaves(tree: Tree) -> bool:
+    """Whether the last product's factors take turns in the output, which then needs a copy."""
+    left, right = (tree.labels[factor] for factor in tree.pairs[-1])
+    sides = [x in left for x in tree.contraction.output if (x in left) != (x in right)]
+    return sum(a != b for a, b in pairwise(sides)) > 1

@@ -211,7 +211,7 @@ class _Search:
                     loops = elements // (m * n)
                     moving = traffic
                     if costs.is_threaded(m * n * k, self.backend):
-                        moving += self._handover(one) + self._handover(other)
+                        moving = traffic / 2 + self._handover(one) + self._handover(other)
                     for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
                         transposed = left.layout[-1] != inner[-1], right.layout[-1] == inner[-1]
                         time = moving + costs.matmul_time(
@@ -232,14 +232,13 @@ class _Search:
                 yield _Choice(time + extra, layout, (left, right), matrices)
 
     def _handover(self, reading: _Reading) -> float:
-        """What a threaded product pays to read a factor that still lies in one core's cache."""
         _, layout, factors, matrices = reading.origin
         if reading.layout == layout and (
             not factors
             or (matrices and costs.is_threaded(self.size(sum(matrices, ())), self.backend))
         ):
             return 0.0
-        return costs.HANDOVER * min(self.size(layout), 2**18)
+        return costs.handover_time(self.size(layout))
 
     def _reverse_time(self, left: _Reading, right: _Reading, inner: Layout, loops: int) -> float:
         """The two products that give this one's gradients."""

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tnlang.planning import heuristics
-from tnlang.planning.contraction import Contraction
+from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.costs import tree_time
 from tnlang.planning.tree import Order, Tree
 
@@ -94,6 +94,9 @@ class _Search:
             self.offer(self.first_sweep)
         if 1 < len(self.contraction.static) < self.count:
             self.fold_static_first()
+        output = self.contraction.output
+        if len(output) > 1 and self.contraction.size(output) > self.times[self.best] / 4:
+            self.split_at_the_output()
         if not (self.count <= _MOST_FOR_OPTIMAL and self.search_exhaustively()):
             self.search_in_rounds()
 
@@ -160,7 +163,7 @@ class _Search:
             trials = min(2 * trials, _MOST_TRIALS_IN_A_ROUND)
 
     def best_stays_small(self) -> bool:
-        """Whether no product outgrows the operands and the result, so that little is left to gain."""
+        """Whether no product outgrows the operands and the result, which leaves little to gain."""
         tree = Tree(self.contraction, self.best)
         sizes = [tree.size(tensor) for tensor in range(len(tree.labels))]
         return max(sizes) <= max(*sizes[: self.count], sizes[-1])
@@ -186,20 +189,40 @@ class _Search:
 
     def fold_static_first(self) -> None:
         """Offer the order that multiplies all the static operands, once, before the others."""
-        operands, output, sizes, static = self.contraction
-        groups = sorted(static), [n for n in range(self.count) if n not in static]
+        static = sorted(self.contraction.static)
+        if 0.1 * self.contraction.size(self.boundary(static)) < self.times[self.best]:
+            self.offer_groups([static], [n for n in range(self.count) if n not in static])
+
+    def split_at_the_output(self) -> None:
+        """Offer an order whose last product joins the output's first half to its second."""
+        operands, output, _, _ = self.contraction
+        size = self.contraction.size
+        middle = min(range(1, len(output)), key=lambda at: size(output[:at]) + size(output[at:]))
+        late = [n for n, layout in enumerate(operands) if set(layout) & set(output[middle:])]
+        early = [n for n in range(self.count) if n not in late]
+        if early and self.can_afford(2 * _GREEDY_TRIAL * self.count):
+            self.offer_groups([early, late], [])
+
+    def boundary(self, group: list[int]) -> Layout:
+        operands, output, _, _ = self.contraction
+        members = set(group)
+        outside = set(output).union(*[x for n, x in enumerate(operands) if n not in members])
+        return tuple(sorted({label for n in group for label in operands[n] if label in outside}))
+
+    def offer_groups(self, groups: list[list[int]], rest: list[int]) -> None:
+        """Offer the order that makes one tensor of each group, then multiplies all that is left."""
         tree = Tree(self.contraction)
-        outside = {label for n in groups[1] for label in operands[n]} | set(output)
-        boundary = tuple(sorted({x for n in static for x in operands[n] if x in outside}))
-        if self.contraction.size(boundary) * 0.1 > self.times[self.best]:
-            return
-        inner = Contraction(tuple(operands[n] for n in groups[0]), boundary, sizes)
-        outer = Contraction((*(operands[n] for n in groups[1]), boundary), output, sizes)
-        for part, numbers in zip((inner, outer), groups, strict=True):
-            if part is outer:
-                numbers.append(len(tree.labels) - 1)
+
+        def multiply(tensors: list[int], output: Layout) -> int:
+            operands = tuple([tuple(sorted(tree.labels[tensor])) for tensor in tensors])
+            part = Contraction(operands, output, self.contraction.sizes)
+            tensors = list(tensors)
             for left, right in find_orders(part, min(self.calls, 10), self.seed)[0][1]:
-                numbers.append(tree.multiply(numbers[left], numbers[right]))
+                tensors.append(tree.multiply(tensors[left], tensors[right]))
+            return tensors[-1]
+
+        products = [multiply(group, self.boundary(group)) for group in groups]
+        multiply(rest + products, self.contraction.output)
         self.offer(tuple(tree.pairs))
 
 

@@ -93,7 +93,18 @@ class Plan:
     def _step_time(self, step: Step) -> float:
         if self.is_packed_copy(step):
             return costs.packing_time(self.piece.size(step.result.layout))
-        return costs.step_time(self.piece, step, self.backend)
+        time = costs.step_time(self.piece, step, self.backend)
+        if self._is_threaded(step):
+            first = len(self.piece.operands)
+            for slot, layout in step.operands:
+                if 0 <= slot - first < len(self.steps) and not self._is_threaded(
+                    self.steps[slot - first]
+                ):
+                    time += costs.handover_time(self.piece.size(layout))
+        return time
+
+    def _is_threaded(self, step: Step) -> bool:
+        return costs.is_threaded(self.piece.size(sum(step.matrices or (), ())), self.backend)
 
     @cached_property
     def time(self) -> float:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from tnlang.planning.contraction import Contraction
+from tnlang.planning.contraction import Contraction, Layout
 
 # Pairs of tensors to multiply. Operands count from 0, and each product takes the next number.
 Order = tuple[tuple[int, int], ...]
@@ -17,15 +18,10 @@ class Tree:
         self.contraction = contraction
         self.pairs: list[tuple[int, int]] = []
         self.summed: list[set[int]] = []
+        holders, labels = _leaves(contraction.operands, contraction.output, len(contraction.sizes))
         # How many unmultiplied tensors hold each label, with the output as one more.
-        self.holders = [0] * len(contraction.sizes)
-        operands = [set(operand) for operand in contraction.operands]
-        for labels in (*operands, contraction.output):
-            for label in labels:
-                self.holders[label] += 1
-        # A label on one operand alone is summed before any product.
-        self.labels = [{x for x in labels if self.holders[x] > 1} for labels in operands]
-        self.static = [n in contraction.static for n in range(len(operands))]
+        self.holders, self.labels = list(holders), list(labels)
+        self.static = [n in contraction.static for n in range(len(labels))]
         for left, right in order:
             self.multiply(left, right)
 
@@ -35,12 +31,12 @@ class Tree:
         return (a ^ b) | {label for label in a & b if holders[label] > 2}
 
     def multiply(self, left: int, right: int) -> int:
-        kept = self.kept_by(left, right)
-        shared = self.labels[left] & self.labels[right]
-        for label in shared:
+        kept, summed = self.labels[left] ^ self.labels[right], set()
+        for label in self.labels[left] & self.labels[right]:
             self.holders[label] -= 1
+            (kept if self.holders[label] > 1 else summed).add(label)
         self.pairs.append((left, right))
-        self.summed.append(shared - kept)
+        self.summed.append(summed)
         self.labels.append(kept)
         self.static.append(self.static[left] and self.static[right])
         return len(self.labels) - 1
@@ -52,6 +48,19 @@ class Tree:
         """Each product's number, its two factors and the labels that it sums."""
         numbers = range(len(self.contraction.operands), len(self.labels))
         return zip(numbers, self.pairs, self.summed, strict=True)
+
+
+@lru_cache(maxsize=4)  # a search builds many trees over one contraction
+def _leaves(
+    operands: tuple[Layout, ...], output: Layout, count: int
+) -> tuple[list[int], list[set[int]]]:
+    holders = [0] * count
+    distinct = [set(operand) for operand in operands]
+    for labels in (*distinct, output):
+        for label in labels:
+            holders[label] += 1
+    # A label on one operand alone is summed before any product.
+    return holders, [{x for x in labels if holders[x] > 1} for labels in distinct]
 
 
 def depth_first(contraction: Contraction, order: Order) -> Order:

@@ -38,6 +38,8 @@ def apply(operation: Operation, arrays: Sequence[Array], xp: Any = np) -> Array:
         result = xp.einsum(equation, *operands)
     elif xp is not np:
         result = operands[0]  # the next reshape makes the copy
+    elif kind == "copy" and operands[0].shape == shape:
+        result = operands[0].copy()
     else:
         result = np.empty(shape, operands[0].dtype)
         if kind == "scatter":
