@@ -22,6 +22,7 @@ _WORK_PER_THREAD = 2**18  # multiply-adds
 _THREAD_START = 70e3
 # Work on static operands is done once, so it counts for this much of a call.
 STATIC_SHARE = 0.01
+_MOST_STORED = 2**26  # elements
 CACHED_ELEMENTS = 2**15  # a few tensors of this size fit the second-level cache
 _LARGEST_UNPACKED = 10**6  # up to this many multiply-adds, BLAS does not repack its operands
 _FIRST_CACHE = 2**12  # elements
@@ -86,8 +87,8 @@ def matmul_time(
 
 
 def is_threaded(work: int, backend: Backend) -> bool:
-    """Whether BLAS shares a product of this many multiply-adds among its thmoving."""
-    return backend.thmoving > 1 and work > (
+    """Whether BLAS shares a product of this many multiply-adds among its threads."""
+    return backend.threads > 1 and work > (
         _LARGEST_UNPACKED if backend.avx512 else 2 * _WORK_PER_THREAD
     )
 
@@ -99,8 +100,8 @@ def handover_time(elements: int) -> float:
 
 def _threaded(rate: float, work: int, backend: Backend) -> float:
     """Thmoving share the arithmetic; moving data between their caches eats the other gains."""
-    thmoving = min(backend.thmoving, work // _WORK_PER_THREAD)
-    return rate * work if thmoving < 2 else rate * work / (0.2 + 0.8 * thmoving) + _THREAD_START
+    threads = min(backend.threads, work // _WORK_PER_THREAD)
+    return rate * work if threads < 2 else rate * work / (0.2 + 0.8 * threads) + _THREAD_START
 
 
 def scattered_rows_time(elements: int, row: int) -> float:
@@ -179,6 +180,8 @@ def tree_time(tree: Tree) -> float:
     """A tree's likely time, before its layouts are chosen. It is the same on every machine."""
     size, labels = tree.contraction.size, tree.labels
     sizes = [min(size(held), _LARGEST) for held in labels]
+    # Work on static operands is stored, so it must not make them very much larger.
+    most_stored = max(_MOST_STORED, 4 * sum([sizes[n] for n in tree.contraction.static]))
     total = 0.0
     for product, (left, right), summed in tree.products():
         time = traffic_time(sizes[left]) + traffic_time(sizes[right]) + traffic_time(sizes[product])
@@ -193,7 +196,7 @@ def tree_time(tree: Tree) -> float:
         else:
             time += MATMUL_CALL + 0.4 * sizes[product]
         if tree.static[product]:
-            time *= STATIC_SHARE
+            time *= STATIC_SHARE if sizes[product] <= most_stored else 1 / STATIC_SHARE
         total += time
     if tree.pairs and _interleaves(tree):
         total += 0.3 * sizes[-1]

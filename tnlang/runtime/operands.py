@@ -13,7 +13,7 @@ from tnlang.planning.contraction import Lowered
 from tnlang.runtime.constants import Stream, constant_array
 from tnlang.runtime.interpreter import Array
 
-# Constants by node, shape and deviation. A program shares them with those bound from it.
+# Constants by name, law, shape and deviation. A program shares them with those bound from it.
 ConstantStore = dict[tuple[Any, ...], Array]
 
 
@@ -79,6 +79,7 @@ class Operands:
             return constant_array(net, node)
         key = (
             node.name,
+            node.content,
             net.shape_of(node.axes),
             evaluate(node.content.deviation, net.size_values),
         )
