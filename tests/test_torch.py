@@ -65,7 +65,7 @@ def test_gradients(first_core_scale):
 
 
 def test_a_weight_too_large_to_form():
-    layer = TensorNetworkLinear(4**9, 4**9, tn.formats.tt_matrix((4,) * 9, (4,) * 9, rank=1))
+    layer = TensorNetworkLinear(64**3, 64**3, tn.formats.tt_matrix((64,) * 3, (64,) * 3, rank=1))
     assert layer(features(1, 4**9)).std().item() == pytest.approx(3**-0.5, rel=0.2)
 
 

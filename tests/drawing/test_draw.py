@@ -111,6 +111,8 @@ def test_examples_are_clean(path):
         lambda: tn.formats.tt_matrix((4, 4, 4), (3, 3, 3), 5),
         lambda: tn.formats.complete((5,) * 6, 12),
         lambda: tn.formats.dense((3,) * 12),
+        lambda: tn.transforms.project(tn.formats.tt((3,) * 6, 2), k=20, kind="cp", rank=4),
+        lambda: tn.transforms.project(tn.formats.tt((3,) * 6, 2), k=20, kind="ring", rank=4),
     ],
 )
 def test_formats_are_clean(make):

@@ -17,9 +17,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from tnlang.drawing.diagram import Diagram, Link
+from tnlang.drawing.sheet import Points, first_clear
 
-# A point is a complex number, so that turning is multiplying.
-Points = NDArray[np.complex128]
 Matrix = NDArray[np.float64]
 Pairs = NDArray[np.intp]
 
@@ -58,12 +57,8 @@ def lay_out(diagram: Diagram) -> Layout:
     adjacency = _adjacency(diagram)
     pairs = np.argwhere(np.triu(adjacency.toarray()))
     is_dot = np.array([vertex.kind == "dot" for vertex in diagram.vertices])
-    rated = []
-    for layout in _candidates(adjacency, pairs, is_dot):
-        rated.append((_tangle(layout.points, pairs), layout))
-        if rated[-1][0] == 0:
-            break
-    return min(rated, key=lambda entry: entry[0])[1]
+    layouts = _candidates(adjacency, pairs, is_dot)
+    return first_clear(layouts, lambda layout: _tangle(layout.points, pairs))[0]
 
 
 def _adjacency(diagram: Diagram) -> csr_array[np.int8]:
@@ -83,7 +78,7 @@ def _candidates(
     if hubs.any():
         yield Layout(_rows_below(hubs, adjacency, distances, pairs), has_rows=True)
         # Anywhere else, so many lines would leave no room for the dot's label.
-        if is_dot[hubs].any() and adjacency[hubs].sum(axis=1).max() > 4:
+        if is_dot[hubs].any() and adjacency[hubs].sum(axis=1).max() >= 4:
             return
     circle = 1j * np.exp(-2j * np.pi * np.arange(count) / count) / (2 * np.sin(np.pi / count))
     if len(pairs) == count * (count - 1) // 2 > 1:

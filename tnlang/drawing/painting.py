@@ -13,7 +13,8 @@ from matplotlib.textpath import text_to_path
 
 from tnlang.drawing.diagram import Diagram, Kind, Vertex
 from tnlang.drawing.figure import Picture
-from tnlang.drawing.placing import LABEL_FONT_SIZE, NODE_FONT_SIZE, Scene, place
+from tnlang.drawing.placing import LABEL_FONT_SIZE, NODE_FONT_SIZE, place
+from tnlang.drawing.scene import Scene
 from tnlang.drawing.sheet import Box
 
 _INK = "#22262b"

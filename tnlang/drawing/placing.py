@@ -10,13 +10,14 @@ import cmath
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from tnlang.drawing.diagram import Diagram, Link, Stub, Vertex
-from tnlang.drawing.layout import Layout, Points, connected_parts, lay_out
-from tnlang.drawing.sheet import Box, Sheet
+from tnlang.drawing.layout import Layout, connected_parts, lay_out
+from tnlang.drawing.scene import Scene, side_by_side
+from tnlang.drawing.sheet import Box, Points, Sheet, first_clear
 
 NODE_FONT_SIZE = 10
 LABEL_FONT_SIZE = 8
@@ -31,7 +32,6 @@ _FREE_LINK_LENGTH = 28.0
 _LEG_LENGTH = 16.0
 _LOOP_LENGTH = 24.0
 _PARALLEL_GAP = 16.0
-_PART_GAP = 24.0
 _STRETCH = 1.18
 _MOST_STRETCHES = 12
 _WIRES_PER_EFFORT = 3_000
@@ -40,21 +40,10 @@ _PLACES_ALONG_LINK = (0.5, 0.4, 0.6, 0.3, 0.7, 0.45, 0.55, 0.35, 0.65, 0.25, 0.7
 _ROW_DIRECTIONS = (-1j, 1j, *(cmath.rect(1, math.radians(a)) for a in (-135, 45, -45, 135)))
 
 
-class Scene(NamedTuple):
-    """All that is painted, in points, within `bounds`."""
-
-    vertices: list[tuple[Vertex, Box]]
-    lines: list[Points]
-    labels: list[tuple[str, Box]]
-    bounds: Box
-
-
 def place(diagram: Diagram, measure: Measure) -> Scene:
     effort = _WIRES_PER_EFFORT // (len(diagram.links) + len(diagram.stubs) + 1)
     attempts = min(max(effort, 2), _MOST_STRETCHES)
-    return _side_by_side(
-        [_place_part(part, measure, attempts) for part in connected_parts(diagram)]
-    )
+    return side_by_side([_place_part(part, measure, attempts) for part in connected_parts(diagram)])
 
 
 def _place_part(diagram: Diagram, measure: Measure, attempts: int) -> Scene:
@@ -66,17 +55,7 @@ def _place_part(diagram: Diagram, measure: Measure, attempts: int) -> Scene:
         _Draft(diagram, layout, halves, measure, unit, growth**attempt)
         for attempt in range(attempts)
     )
-    return _first_clear(drafts, lambda draft: draft.clashes)[0].scene()
-
-
-def _first_clear(options: Iterable[T], clashes: Callable[[T], int]) -> tuple[T, int]:
-    """The first option with no clash, or else the one with the fewest."""
-    rated = []
-    for option in options:
-        rated.append((option, clashes(option)))
-        if rated[-1][1] == 0:
-            break
-    return min(rated, key=lambda entry: entry[1])
+    return first_clear(drafts, lambda draft: draft.clashes)[0].scene()
 
 
 def _half_size(vertex: Vertex, measure: Measure) -> complex:
@@ -143,7 +122,7 @@ class _Draft:
         return self.diagram.vertices[vertex].kind == "dot"
 
     def _choose(self, options: Iterable[T], clashes: Callable[[T], int]) -> T:
-        option, count = _first_clear(options, clashes)
+        option, count = first_clear(options, clashes)
         self.clashes += count
         return option
 
@@ -262,29 +241,3 @@ def _loop(centre: complex, tip: complex) -> Points:
     angles = np.linspace(0, math.pi, 41)
     width = 0.45 * _LOOP_LENGTH * _unit(tip - centre)
     return centre + (tip - centre) * np.sin(angles) + 1j * width * np.sin(2 * angles)
-
-
-def _side_by_side(scenes: list[Scene]) -> Scene:
-    """Set loose parts in rows, like words on a page."""
-    sizes = [2 * scene.bounds.half + _PART_GAP * (1 + 1j) for scene in scenes]
-    area = sum(size.real * size.imag for size in sizes)
-    page_width = max(500, 1.5 * math.sqrt(area), *(size.real for size in sizes))
-    rows: list[list[int]] = [[]]
-    for number, size in enumerate(sizes):
-        if sum(sizes[other].real for other in rows[-1]) + size.real > page_width:
-            rows.append([])
-        rows[-1].append(number)
-
-    vertices, lines, labels = [], [], []
-    right = top = 0.0
-    for row in rows:
-        left, height = 0.0, max(sizes[number].imag for number in row)
-        for number in row:
-            scene = scenes[number]
-            shift = complex(left + sizes[number].real / 2, top - height / 2) - scene.bounds.centre
-            vertices += [(vertex, Box(at + shift, half)) for vertex, (at, half) in scene.vertices]
-            labels += [(text, Box(at + shift, half)) for text, (at, half) in scene.labels]
-            lines += [line + shift for line in scene.lines]
-            left += sizes[number].real
-        right, top = max(right, left), top - height
-    return Scene(vertices, lines, labels, Box(complex(right, top) / 2, complex(right, -top) / 2))

@@ -1,16 +1,19 @@
 """A sheet of paper that knows what is on it, so that new lines and labels can keep clear.
 
-Lengths are in points. A point is a complex number, and a line an array of them.
+Lengths are in points. A line is an array of the places that it runs through.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tnlang.drawing.layout import Points
+# A place is a complex number, so that turning is multiplying.
+Points = NDArray[np.complex128]
+T = TypeVar("T")
 
 _CLEARANCE = 2.5 + 2.5j
 # Two labels side by side need more room, or they read as one.
@@ -94,6 +97,16 @@ class Sheet:
     def bounds(self) -> Box:
         corners = [[box.centre - box.half, box.centre + box.half] for box in self.boxes]
         return bounds(np.concatenate([*corners, *self.lines]))
+
+
+def first_clear(options: Iterable[T], clashes: Callable[[T], int]) -> tuple[T, int]:
+    """The first option with no clash, or else the one with the fewest."""
+    rated = []
+    for option in options:
+        rated.append((option, clashes(option)))
+        if rated[-1][1] == 0:
+            break
+    return min(rated, key=lambda entry: entry[1])
 
 
 def bounds(points: Points) -> Box:
