@@ -190,6 +190,20 @@ def test_a_huge_network_is_refused_and_is_text_in_a_notebook():
     assert net._repr_svg_() is None
 
 
+def test_a_very_long_name_is_shortened():
+    ((text, _),) = Seen(tn.parse(f"node {'a' * 10_000}z()")).texts
+    assert text == "a" * 20 + "…" + "a" * 19 + "z"
+
+
+def test_a_png_that_could_not_be_read_is_refused_and_the_old_file_stays(tmp_path):
+    picture, path = draw(EXAMPLES[0]), tmp_path / "a.png"
+    path.write_text("old")
+    picture.set_size_inches(500, 500)
+    with pytest.raises(tn.LimitError, match=r"use \.svg or \.pdf"):
+        picture.write(path)
+    assert path.read_text() == "old"
+
+
 def test_without_matplotlib(monkeypatch):
     net = tn.load(EXAMPLES[0])
     monkeypatch.delitem(sys.modules, "tnlang.drawing.figure", raising=False)

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 from tnlang.errors import LimitError
 from tnlang.ir import Input, Network, Node, Random, Tie, evaluate
 
-MOST_VERTICES = 2_000
-MOST_WIRES = 5_000
+_MOST_VERTICES = 2_000
+_MOST_WIRES = 5_000
+_LONGEST_TEXT = 40
 
 Kind = Literal["input", "constant", "random", "dot"]
 
@@ -52,8 +53,8 @@ def diagram_of(net: Network) -> Diagram:
     stubs: list[Stub] = []
     for index in net.indices:
         ends = [number[name] for name in net.ends[index.name]]
-        size = str(net.extents[index.name] or index.size)
-        text = index.name if size == index.name else f"{index.name}: {size}"
+        size = _shortened(str(net.extents[index.name] or index.size))
+        text = f"{_shortened(index.name)}: {size}"
         if index.kind == "edge" and ends[0] == ends[1]:
             stubs.append(Stub(ends[0], "loop", size))
         elif index.kind == "edge":
@@ -65,23 +66,29 @@ def diagram_of(net: Network) -> Diagram:
             stubs.append(Stub(len(vertices), "leg" if index.kind == "leg" else "label", text))
             vertices.append(Vertex("dot"))
     wires = len(links) + sum(stub.kind != "label" for stub in stubs)
-    if len(vertices) > MOST_VERTICES or wires > MOST_WIRES:
+    if len(vertices) > _MOST_VERTICES or wires > _MOST_WIRES:
         raise LimitError(
-            f"a diagram holds at most {MOST_VERTICES:,} nodes and dots and {MOST_WIRES:,} lines, "
+            f"a diagram holds at most {_MOST_VERTICES:,} nodes and dots and {_MOST_WIRES:,} lines, "
             f"but this one needs {len(vertices):,} and {wires:,}"
         )
     return Diagram(vertices, links, stubs, _scale_caption(net))
 
 
 def _vertex(net: Network, node: Node) -> Vertex:
-    content = node.content
+    name, content = _shortened(node.name), node.content
     if isinstance(content, Tie):
-        source = f"conj({content.target})" if content.conjugate else content.target
         kind = _vertex(net, net.node_by_name[content.target]).kind
-        return Vertex(kind, f"{node.name}\n= {source}", is_tied=True)
+        target = _shortened(content.target)
+        source = f"conj({target})" if content.conjugate else target
+        return Vertex(kind, f"{name}\n= {source}", is_tied=True)
     if isinstance(content, Input):
-        return Vertex("input", f"conj({node.name})" if content.conjugate else node.name)
-    return Vertex("random" if isinstance(content, Random) else "constant", node.name)
+        return Vertex("input", f"conj({name})" if content.conjugate else name)
+    return Vertex("random" if isinstance(content, Random) else "constant", name)
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[-half:]}"
 
 
 def _scale_caption(net: Network) -> str:

@@ -10,7 +10,7 @@ from typing import IO, Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from tnlang.errors import DataError
+from tnlang.errors import DataError, LimitError
 from tnlang.files import PathLike, replacing
 
 # Leaving the date out makes one picture one file.
@@ -21,6 +21,7 @@ _METADATA: dict[str, dict[str, Any]] = {
 }
 _SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "tnlang", "savefig.bbox": "standard"}
 _DOTS_PER_INCH = 150
+_LEAST_DOTS_PER_INCH = 40
 _MOST_PIXELS = 40e6
 _MOST_PIXELS_A_SIDE = 65_000
 
@@ -51,5 +52,7 @@ class Picture(Figure):
             math.sqrt(_MOST_PIXELS / (width * height)),
             _MOST_PIXELS_A_SIDE / max(width, height),
         )
+        if file_format == "png" and dpi < _LEAST_DOTS_PER_INCH:
+            raise LimitError("the picture is too large to be legible as a PNG; use .svg or .pdf")
         with matplotlib.rc_context(_SETTINGS):
             self.savefig(file, format=file_format, dpi=dpi, metadata=_METADATA[file_format])

@@ -35,6 +35,7 @@ _PARALLEL_GAP = 16.0
 _STRETCH = 1.18
 _MOST_STRETCHES = 12
 _WIRES_PER_EFFORT = 3_000
+_HOPELESS_CLASHES = 1_000
 _CURVE = np.linspace(0, 1, 21)
 _PLACES_ALONG_LINK = (0.5, 0.4, 0.6, 0.3, 0.7, 0.45, 0.55, 0.35, 0.65, 0.25, 0.75, 0.2, 0.8)
 _ROW_DIRECTIONS = (-1j, 1j, *(cmath.rect(1, math.radians(a)) for a in (-135, 45, -45, 135)))
@@ -51,11 +52,14 @@ def _place_part(diagram: Diagram, measure: Measure, attempts: int) -> Scene:
     halves = [_half_size(vertex, measure) for vertex in diagram.vertices]
     unit = _least_unit(diagram, layout.points, halves, measure)
     growth = max(_STRETCH, 2 ** (1 / attempts))  # few attempts take longer strides
-    drafts = (
-        _Draft(diagram, layout, halves, measure, unit, growth**attempt)
-        for attempt in range(attempts)
-    )
-    return first_clear(drafts, lambda draft: draft.clashes)[0].scene()
+
+    def drafts() -> Iterator[_Draft]:
+        for attempt in range(attempts):
+            yield (draft := _Draft(diagram, layout, halves, measure, unit, growth**attempt))
+            if draft.clashes > _HOPELESS_CLASHES:
+                return
+
+    return first_clear(drafts(), lambda draft: draft.clashes)[0].scene()
 
 
 def _half_size(vertex: Vertex, measure: Measure) -> complex:
