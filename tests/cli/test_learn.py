@@ -52,8 +52,11 @@ def test_fit_with_a_fixed_input_then_from_that_model(tnlang):
     np.save("u.npy", U)
     tnlang("fit x.npy s.tn --set R=2 --fixed U=u.npy -o m.npz")
     np.testing.assert_allclose(saved().arrays["V"], V, atol=1e-5)
-    tnlang("fit x.npy s.tn --set R=2 --init m.npz --tol 1e-4 -o m.npz")
-    np.testing.assert_allclose(np.corrcoef(saved().arrays["V"], V)[[0, 1], [2, 3]], 1, rtol=1e-4)
+    for start in ("s.tn --set R=2 --init m.npz", "m.npz"):
+        tnlang(f"fit x.npy {start} --tol 1e-4 -o m.npz")
+        alike = np.corrcoef(saved().arrays["V"], V)[[0, 1], [2, 3]]
+        np.testing.assert_allclose(alike, 1, rtol=1e-4)
+    assert "with -o" in tnlang("search x.npy m.npz --tol 0.1 --write", 2).stderr
 
 
 def test_fit_regresses(tnlang):

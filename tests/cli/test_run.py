@@ -99,6 +99,8 @@ def test_a_large_result_is_abridged_with_advice(tnlang):
         ("matmul.tn --random --memory-limit 10", 1, "memory limit"),
         ("matmul.tn --random --order 3", 1, "order"),
         ("matmul.tn --random -o absent/out.npy", 1, "cannot write"),
+        ("matmul.tn --random A=twice.tns", 1, "twice.tns: position (1, 1)"),
+        ("matmul.tn --random -o a.npy/out.npy", 1, "a.npy/out.npy"),
         ("matmul.tn --random A=a.npy -o ./a.npy", 1, "also an input"),
         ("ring.tn --random --set N=40", 1, "the result alone needs"),
         ("matmul.tn a.npy", 2, "needs a name"),
@@ -110,6 +112,7 @@ def test_a_large_result_is_abridged_with_advice(tnlang):
 )
 def test_errors(tnlang, arguments, code, message):
     np.save("a.npy", A.T)
+    Path("twice.tns").write_text("1 1 5\n1 1 6\n")
     result = tnlang(f"run {arguments}", code)
     assert message in result.stderr
     assert result.stdout == ""

@@ -241,6 +241,7 @@ def test_tns_refuses_to_be_made_dense_when_repeated_or_huge():
         ("x.tns", "1 1e30 2\n", "line 1: positions are whole"),
         ("x.tns", "1 1 2\n\n1 2\n", "line 3 has 2 numbers, but line 1 has 3"),
         ("x.tns", "1 1 2,5\n", "line 1: '2,5' is not a number"),
+        ("x.tns", "1 1 2\n1 2 1e999\n", "line 2: the value 1e999 is not finite"),
         ("x.tns", "7\n", "line 1: an entry needs"),
         ("x.tns", "# nothing\n", "no entries"),
         ("x.tns", "1 1 2\n".encode("utf-16"), "'utf-8' codec"),

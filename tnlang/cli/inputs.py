@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 import tnlang as tn
 from tnlang import io
 from tnlang.errors import DataError, suggestion
+from tnlang.io.guards import reading
 from tnlang.ir import Network
 from tnlang.ir.graph import family_of
 from tnlang.runtime.inputs import listed
@@ -18,17 +19,20 @@ from tnlang.runtime.inputs import listed
 Arrays = dict[str, np.ndarray]
 
 
-def load_spec_or_model(path: str, overrides: Mapping[str, Any]) -> tuple[Network, Arrays]:
+def load_spec_or_model(path: str, overrides: Mapping[str, str]) -> tuple[Network, Arrays]:
     """A spec has no arrays; a model file has them all."""
     if not path.lower().endswith(".npz") and not io.is_model_file(path):
         return tn.load(path, **overrides), {}
-    source, arrays, _ = io.read_model_file(path)
-    return tn.parse(source, **overrides), arrays
+    model = tn.load_model(path)
+    return tn.parse(model.source, **overrides) if overrides else model.network, model.arrays
 
 
 def read_array(name: str, wanted: Sequence[int | None] | None = None) -> np.ndarray:
     data = io.read_data(name, wanted)
-    return data.to_dense() if isinstance(data, io.Coordinates) else data
+    if not isinstance(data, io.Coordinates):
+        return data
+    with reading(Path(name), "a .tns file"):
+        return data.to_dense()
 
 
 def read_named_arrays(net: Network, files: Mapping[str, str]) -> Arrays:

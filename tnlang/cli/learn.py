@@ -12,7 +12,7 @@ import click
 import tnlang as tn
 from tnlang import io, syntax
 from tnlang.cli import options
-from tnlang.cli.inputs import read_archive, read_array, read_named_arrays
+from tnlang.cli.inputs import load_spec_or_model, read_archive, read_array, read_named_arrays
 from tnlang.cli.reporting import GOAL_MISSED, INTERRUPTED, progress_bar, report
 from tnlang.files import replacing
 
@@ -69,13 +69,13 @@ def fit(
     """Fit the inputs of a spec to data.
 
     DATA is an array, whose NaN entries are missing, a .tns list of entries, or a saved model.
-    Ctrl-C stops the fit and saves the best model so far.
+    SPEC may be a saved model to go on from. Ctrl-C stops the fit and saves the best model so far.
     """
     options.check_writable(output, [data, features, *fixed.values()])
-    net = tn.load(spec, **overrides)
+    net, start = load_spec_or_model(spec, overrides)
     target = _read_target(data, features, net.shape)
     fit_options["fixed"] = read_named_arrays(net, fixed) or None
-    fit_options["init"] = read_archive(net, init) if init else None
+    fit_options["init"] = read_archive(net, init) if init else start or None
     with options.executor_at(scheduler) as executor, progress_bar("sweep") as progress:
         model = tn.fit(target, net, executor=executor, progress=progress, **_given(fit_options))
     with _saving(model, output):
@@ -123,10 +123,12 @@ def search(
     """
     if spec is None and (write or overrides):
         raise click.UsageError(f"{'--write' if write else '--set'} needs a SPEC")
+    if spec and write and io.is_model_file(spec):
+        raise click.UsageError("--write replaces a .tn file; save a model with -o")
     options.check_writable(output, [data, features])
     options.check_writable(spec if write else None)
     original = syntax.read_source(spec) if spec and write else None
-    net = tn.load(spec, **overrides) if spec else None
+    net = load_spec_or_model(spec, overrides)[0] if spec else None
     target = _read_target(data, features, net.shape if net else None)
     with options.executor_at(scheduler) as executor, progress_bar("move") as progress:
         model = tn.search(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import errno
 import os
 import re
+import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -112,19 +112,20 @@ def check_writable(name: str | None, inputs: Iterable[str | None] = ()) -> None:
     """Refuse, before the work, a file that could not be written or that would replace an input."""
     if name is None:
         return
-    path = Path(name).resolve()
-    if path.exists():
-        if not path.is_file():
+    with suppress(FileNotFoundError):
+        if not stat.S_ISREG(os.stat(name).st_mode):
             raise DataError(f"{name}: it is not a regular file")
-        if not os.access(path, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+        if not os.access(name, os.W_OK):
+            raise DataError(f"{name}: it is read-only")
+        # An input may be FILE:KEY.
         files = (file for given in inputs if given for file in (given, given.rpartition(":")[0]))
-        if any(os.path.exists(file) and path.samefile(file) for file in files):
+        if any(os.path.exists(file) and os.path.samefile(name, file) for file in files):
             raise DataError(f"{name}: it is also an input, which writing it would destroy")
+    folder = Path(name).resolve().parent
     try:
-        tempfile.TemporaryFile(dir=path.parent).close()
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise DataError(f"{name}: cannot write in {path.parent}: {error.strerror}") from None
+        raise DataError(f"{name}: cannot write in {folder}: {error.strerror}") from None
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def read_tns(path: Path, wanted: Sequence[int | None] | None) -> Coordinates:
         raise DataError(_first_fault(path)) from None
     positions = table[:, :-1]
     in_range = positions.size and positions.min() >= 1 and positions.max() <= _LAST_POSITION
-    if not in_range or (np.rint(positions) != positions).any():
+    if not in_range or (np.rint(positions) != positions).any() or not np.isfinite(table).all():
         raise DataError(_first_fault(path))
     indices = positions.astype(np.int64) - 1
     shape = (indices.max(axis=0) + 1).tolist()
@@ -86,4 +86,4 @@ def _entry_fault(words: list[str]) -> str | None:
     for word, position in zip(words[:-1], numbers, strict=False):
         if not 1 <= position <= _LAST_POSITION or position != math.floor(position):
             return f"positions are whole numbers that count from 1, not {word[:40]}"
-    return None
+    return None if math.isfinite(numbers[-1]) else f"the value {words[-1][:40]} is not finite"

@@ -37,12 +37,18 @@ def read_mat_variables(path: Path, names: list[str]) -> list[np.ndarray]:
     if _is_hdf5(path):
         with _open_hdf5(path) as file:
             return [_read_hdf5_variable(file[name], shapes[name]) for name in names]
-    # SciPy's reader crashes the interpreter on some damaged files, so it gets a process of its own.
+    # SciPy's reader crashes the interpreter on some damaged files, so another process tries first.
+    # Reading twice is quicker than sending the arrays back.
     with ProcessPoolExecutor(1, initializer=faulthandler.disable) as pool:
         try:
-            return pool.submit(_load_variables, path, names).result()
+            pool.submit(_try_loading, path, names).result()
         except BrokenExecutor:
             raise DataError("the file is damaged: reading it crashed SciPy") from None
+    return _load_variables(path, names)
+
+
+def _try_loading(path: Path, names: list[str]) -> None:
+    _load_variables(path, names)
 
 
 def _load_variables(path: Path, names: list[str]) -> list[np.ndarray]:
