@@ -50,7 +50,7 @@ def largest_train_matrix(factors, budget):
     return tn.formats.tt_matrix(factors, factors, rank)
 
 
-def compare(seed, factors, epochs):
+def compare(seed, factors=(4, 4, 4, 4), epochs=30, time_limit=None):
     """For each kind of layer: parameters, weight error, and accuracy before and after tuning."""
     torch.manual_seed(seed)
     training, test = digits(seed)
@@ -67,10 +67,11 @@ def compare(seed, factors, epochs):
     dense = classifier[LARGE_LAYER]
     weight = dense.weight.detach()
     train_matrix = largest_train_matrix(factors, weight.numel() // COMPRESSION)
-    fitted = tn.fit(weight.numpy(), train_matrix, seed=seed)
+    options = {"seed": seed, "time_limit": time_limit}
+    fitted = tn.fit(weight.numpy(), train_matrix, **options)
     layers = {
         "dense": dense,
-        "searched": compress_linear(dense, budget=train_matrix.num_parameters, seed=seed),
+        "searched": compress_linear(dense, budget=train_matrix.num_parameters, **options),
         "train matrix": TensorNetworkLinear.from_model(fitted, dense.bias),
     }
     rows = {}
@@ -95,12 +96,12 @@ def main():
     parser.add_argument("--seeds", type=int, default=1, help="how many runs to make")
     parser.add_argument("--quick", action="store_true", help="a tiny classifier, barely trained")
     options = parser.parse_args()
-    factors, epochs = ((4, 4, 4), 3) if options.quick else ((4, 4, 4, 4), 30)
+    settings = {"factors": (4, 4, 4), "epochs": 3, "time_limit": 0.3} if options.quick else {}
 
     print("seed  layer        parameters weight error accuracy   tuned")
     runs = []
     for seed in range(options.seeds):
-        runs.append(compare(seed, factors, epochs))
+        runs.append(compare(seed, **settings))
         for name, row in runs[-1].items():
             show(seed, name, row)
     if len(runs) > 1:

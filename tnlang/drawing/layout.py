@@ -96,7 +96,7 @@ def _candidates(
     for start in starts:
         points = _reduce_stress(start, distances)
         lattice = _on_lattice(points, adjacency, pairs)
-        yield Layout(_upright(_spread(points))) if lattice is None else Layout(lattice, True)
+        yield Layout(_upright(_spread(points), pairs)) if lattice is None else Layout(lattice, True)
     if count <= _MOST_VERTICES_FOR_RESTARTS:
         yield Layout(circle)
 
@@ -187,8 +187,7 @@ def _on_lattice(points: Points, adjacency: csr_array[np.int8], pairs: Pairs) -> 
         return csgraph.shortest_path(adjacency, unweighted=True, indices=end).astype(complex)
     if loops < 2:
         return None
-    steps = points[pairs[:, 1]] - points[pairs[:, 0]]
-    points = points * np.exp(-0.25j * np.angle(((steps / abs(steps)) ** 4).sum()))
+    points = points * np.exp(-0.25j * np.angle(_squareness(points, pairs)))
     order, parents = csgraph.breadth_first_order(adjacency, 0)
     snapped = np.zeros_like(points)
     for vertex in order[1:]:
@@ -219,7 +218,7 @@ def _spread(points: Points) -> Points:
     return points
 
 
-def _upright(points: Points) -> Points:
+def _upright(points: Points, pairs: Pairs) -> Points:
     """Turn the long way horizontal; a round layout starts at the top and runs clockwise."""
     points = points - points.mean()
     elongation = (points**2).sum() / (abs(points) ** 2).sum()
@@ -228,12 +227,21 @@ def _upright(points: Points) -> Points:
     first, second, *_ = np.flatnonzero(abs(points) > abs(points).max() / 2)
     points = points * np.exp(1j * (np.pi / 2 - np.angle(points[first])))
     points = points if points[second].real > 0 else -points.conj()
-    return points * np.exp(0.25j * np.pi) if len(points) == 4 else points
+    squareness = _squareness(points, pairs)
+    if abs(squareness) > 0.3:
+        return _in_reading_order(points * np.exp(-0.25j * np.angle(squareness)))
+    return points
+
+
+def _squareness(points: Points, pairs: Pairs) -> complex:
+    """Of length 1 when all links run along two axes at right angles, at 4 times the axes' angle."""
+    steps = points[pairs[:, 1]] - points[pairs[:, 0]]
+    return complex(np.mean((steps / abs(steps)) ** 4))
 
 
 def _trend(points: Points) -> complex:
     """The way in which later vertices tend to lie."""
-    return complex((points - points.mean()) @ np.arange(len(points)))
+    return complex((points - points.mean()) @ np.sqrt(np.arange(len(points))))
 
 
 def _in_reading_order(points: Points) -> Points:
