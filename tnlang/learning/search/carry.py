@@ -119,8 +119,13 @@ def split_node(
 def leading_vectors(matrices: np.ndarray, count: int) -> np.ndarray:
     """The first left singular vectors of each matrix in a stack."""
     if matrices.shape[-1] > 2 * matrices.shape[-2]:
-        matrices = np.linalg.qr(matrices.mT, mode="r").mT  # the same vectors, from a square matrix
+        matrices = triangular_factor(matrices.mT).mT  # the same vectors, from a square matrix
     return np.linalg.svd(matrices, full_matrices=False)[0][..., :count]
+
+
+def triangular_factor(matrices: np.ndarray) -> np.ndarray:
+    """The R of each matrix's QR decomposition."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 def merge_nodes(old: Candidate, first: str, second: str) -> Candidate:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from tnlang.ir import Network
 from tnlang.learning.search.candidate import Candidate
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.growth import Increment, Site, all_sites, increments
-from tnlang.learning.search.run import SETUP, Run, Sweeps
-from tnlang.learning.search.shrinking import decrements
+from tnlang.learning.search.metric import Metric
+from tnlang.learning.search.run import COOLING, SETUP, Run, Sweeps
+from tnlang.learning.search.shrinking import decrements, truncation
 from tnlang.learning.search.tidying import balanced, merged_where_free, tidied
 
 Sites = Callable[[Run, Network], Iterable[Site]]
 
 _GROWTH_PATIENCE = 4
 _DECREMENTS_TRIED = 3
-GROW_SWEEPS = 40
-SHRINK_SWEEPS = 80
+_PLAIN_SWEEPS = 6
+_SHRINK_COOLING, _SHRINK_SWEEPS = ((0.1, 20),), 80
+_ANNEALING, _ANNEALING_SWEEPS = ((0.4, 30), (0.1, 40), (0.025, 40)), 40
 _FINEST_STALL = 1e-4
 # A sweep may take this long, plus a multiple of what it takes on the smallest model.
 _LONGEST_SWEEP = 3e7
@@ -54,7 +57,7 @@ def refitted(run: Run, model: Candidate, increment: Increment, goal: Goal) -> Ca
     """Fit a grown model for as long as sweeps gain a fair share of what the growth did."""
     stall = min(max(increment.gain / (abs(model.error) or 1) / 30, _FINEST_STALL), 1e-2)
     grown = balanced(increment.candidate, run.task.frozen)
-    return run.fit(grown, Sweeps(GROW_SWEEPS, stall, goal.tol))
+    return run.fit(grown, Sweeps(_PLAIN_SWEEPS, stall, goal.tol, cooling=COOLING))
 
 
 def shrink(run: Run, model: Candidate, goal: Goal, with_splits: bool = True) -> Candidate:
@@ -77,7 +80,7 @@ def _smaller(run: Run, model: Candidate, goal: Goal, with_splits: bool) -> Candi
     else:
         allowed = max(goal.tol**2 - model.error**2, 0) / 4
     options = decrements(balanced(model, task.frozen), task.frozen, allowed, with_splits)
-    run.spent += 3 * task.target.sweep_cost(model.net) + 4 * SETUP * len(model.net.nodes)
+    run.spent += 3 * task.target.sweep_cost(model.net) + 2 * SETUP * len(model.net.nodes)
 
     tried = 0
     for option, _ in options:
@@ -87,8 +90,13 @@ def _smaller(run: Run, model: Candidate, goal: Goal, with_splits: bool) -> Candi
             tried += 1
             option = tidied(option, task.frozen)
             if is_over:
-                return run.fit(option, Sweeps(GROW_SWEEPS, 1e-3, goal.tol))
-            fitted = run.fit(option, Sweeps(SHRINK_SWEEPS, _FINEST_STALL, goal.tol, give_up=True))
+                return run.fit(option, Sweeps(_PLAIN_SWEEPS, 1e-3, goal.tol, cooling=COOLING))
+            fitted = run.fit(
+                option,
+                Sweeps(
+                    _SHRINK_SWEEPS, _FINEST_STALL, goal.tol, give_up=True, cooling=_SHRINK_COOLING
+                ),
+            )
             if goal.prefers(fitted, model):
                 return fitted
     return None
@@ -107,3 +115,27 @@ def settle(
     smaller = shrink(run, grown, goal, with_splits)
     has_room = smaller is not grown and not goal.is_reached(smaller)
     return grow(run, smaller, goal, sites) if has_room else smaller
+
+
+def annealed(run: Run, model: Candidate) -> Candidate:
+    """Fit at length. Networks with loops go on gaining for hundreds of sweeps."""
+    start = replace(balanced(model, run.task.frozen), change="refit")
+    refit = run.record(run.fit(start, Sweeps(_ANNEALING_SWEEPS, 2e-5, None, cooling=_ANNEALING)))
+    return min(refit, model, key=lambda each: (run.task.goal.rank(each), each.error))
+
+
+def trimmed(run: Run, model: Candidate) -> Candidate:
+    """Truncate all bonds in one pass, each by its share of the error that is to spare."""
+    goal, frozen = run.task.goal, run.task.frozen
+    if not goal.is_reached(model) or goal.tol <= 0:
+        return model
+    bonds, cut = frozen.free_bonds(model.net), balanced(model, frozen)
+    for bond in bonds:
+        if not run.is_late:
+            allowed = (goal.tol**2 - model.error**2) / (2 * len(bonds))
+            cut = truncation(cut, Metric(cut), bond, cut.net.extents[bond], allowed).candidate
+    if cut.parameters == model.parameters:
+        return model
+    cut = replace(tidied(cut, frozen), change="truncate every bond")
+    fitted = run.fit(cut, Sweeps(_PLAIN_SWEEPS, _FINEST_STALL, goal.tol))
+    return run.record(fitted) if goal.prefers(fitted, model) else model

@@ -3,36 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from tnlang.ir import Network
 from tnlang.learning.search import carry
 from tnlang.learning.search.candidate import Candidate, size_of
-from tnlang.learning.search.climbing import affordable, grow, refitted, settle, shrink
+from tnlang.learning.search.climbing import (
+    Sites,
+    affordable,
+    annealed,
+    grow,
+    refitted,
+    settle,
+    shrink,
+)
 from tnlang.learning.search.goal import Goal, judged_error
-from tnlang.learning.search.growth import Site, all_sites, increments
+from tnlang.learning.search.growth import Site, all_sites, bond_sites, increments
 from tnlang.learning.search.metric import Metric
-from tnlang.learning.search.run import Run, Sweeps
+from tnlang.learning.search.run import COOLING, Run, Sweeps
 from tnlang.learning.search.shrinking import splits, truncation
 from tnlang.learning.search.tidying import balanced, tidied
 
 _BEAM_WIDTH = 3
 _CHILDREN = 2
 _NEW_HYPEREDGES = 3
-_POLISH_SWEEPS = 200
 _LARGEST_MERGE = 20_000
 # A detour may pass through models this many times the size of the one it set out from.
 _DETOUR = 1.6
 # The walk goes on from a model that is worse than the best by up to this share.
-SLACK = 0.02
+_SLACK = 0.02
 
 Kick = Callable[[Run, Candidate], Candidate]
 
 
-def beam(run: Run, model: Candidate, goal: Goal) -> Candidate:
+def beam(run: Run, net: Network, goal: Goal) -> Candidate:
     """Grow a few models side by side, so that one wrong increment is not final."""
-    models = [model]
+    models = [run.start(net, "start a beam")]
     while not any(map(goal.is_reached, models)) and run.may_go_on:
         children: dict[object, Candidate] = {}
         for parent in models:
@@ -53,12 +59,12 @@ def _structure(net: Network) -> object:
 
 
 def wander(run: Run, model: Candidate, patience: int) -> Candidate:
-    """Disturb the model at random and settle it again, until that fails `patience` times running."""
+    """Disturb the model at random and settle it again, until `patience` tries in a row fail."""
     goal = run.task.goal
     kicks: list[Kick] = [_swap, _swap, _resplit]
     if not goal.is_exact or not goal.is_reached(model):
         kicks += [_overshoot, _overshoot]
-        model = _polish(run, model)
+        model = settle(run, model, goal, bond_sites)
     best, failures = model, 0
     while failures < patience and run.may_go_on:
         trial = kicks[run.rng.integers(len(kicks))](run, model)
@@ -72,16 +78,13 @@ def wander(run: Run, model: Candidate, patience: int) -> Candidate:
 
 def _is_near(goal: Goal, trial: Candidate, best: Candidate) -> bool:
     if goal.is_reached(best):
-        return goal.is_reached(trial) and trial.parameters <= (1 + SLACK) * best.parameters
-    is_close = judged_error(trial) <= judged_error(best) + SLACK / 2 * abs(best.error)
+        return goal.is_reached(trial) and trial.parameters <= (1 + _SLACK) * best.parameters
+    is_close = judged_error(trial) <= judged_error(best) + _SLACK / 2 * abs(best.error)
     return is_close and trial.parameters <= goal.budget
 
 
 def _polish(run: Run, model: Candidate) -> Candidate:
-    """Networks with loops go on gaining for hundreds of sweeps, which may free a slice."""
-    start = replace(balanced(model, run.task.frozen), change="refit")
-    polished = run.record(run.fit(start, Sweeps(_POLISH_SWEEPS, 2e-5, None)))
-    return shrink(run, min(polished, model, key=run.task.goal.rank), run.task.goal)
+    return shrink(run, annealed(run, model), run.task.goal) if run.may_go_on else model
 
 
 def _overshoot(run: Run, model: Candidate) -> Candidate:
@@ -125,11 +128,11 @@ def _sizes(model: Candidate) -> list[int]:
     return sorted(array.size for array in model.arrays.values())
 
 
-def _recover(
-    run: Run, model: Candidate, damaged: Candidate, sites: Callable[[Run, Network], list[Site]]
-) -> Candidate:
+def _recover(run: Run, model: Candidate, damaged: Candidate, sites: Sites) -> Candidate:
     goal = run.task.goal
-    fitted = run.record(run.fit(tidied(damaged, run.task.frozen), Sweeps(30, 1e-3, goal.tol)))
+    fitted = run.record(
+        run.fit(tidied(damaged, run.task.frozen), Sweeps(10, 1e-3, goal.tol, cooling=COOLING))
+    )
     settled = settle(run, fitted, goal.capped(_DETOUR * model.parameters), sites)
     return settled if goal.is_exact and goal.is_reached(model) else _polish(run, settled)
 

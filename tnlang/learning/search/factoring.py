@@ -56,7 +56,7 @@ def _prime_factors(number: int) -> Iterator[int]:
 
 
 def sharp_factoring(net: Network, tensor: np.ndarray, tol: float) -> Factoring:
-    """The factors of one or two legs whose fast parts, together, have the least rank for their size.
+    """The factors of one or two legs whose fast parts have the least rank for their size.
 
     This finds periods and Kronecker products, whose factors need not be even. It is empty if no
     such cut loses most of its rank.

@@ -44,13 +44,25 @@ class Goal:
     def is_reached(self, candidate: Candidate) -> bool:
         return judged_error(candidate) <= self.tol
 
+    def size_needed(self, candidate: Candidate) -> float:
+        """A guess at the parameters that a model of this kind needs to meet `tol`."""
+        shortfall = max(judged_error(candidate) / self.tol, 1 if self.is_exact else 0.9)
+        return candidate.parameters * shortfall**2
+
+    def promise(self, candidate: Candidate) -> tuple[float, ...]:
+        """A key that sorts first the model that is likely to end best, wherever it stands now."""
+        is_lossy = self.tol > _NEARLY_EXACT and self.budget == math.inf
+        if is_lossy and candidate.held_out_error is None:
+            return (self.size_needed(candidate),)
+        return self.rank(candidate)
+
     @property
     def is_exact(self) -> bool:
         return 0 <= self.tol <= _NEARLY_EXACT
 
     def scaled(self, factor: float) -> Goal:
         """The goal for a model with about `factor` times the error: above 1, an easier one."""
-        return Goal(self.tol + abs(self.tol) * (factor - 1), self.budget / factor**2)
+        return Goal(self.tol * factor if self.tol > 0 else self.tol, self.budget / factor**2)
 
     def capped(self, parameters: float) -> Goal:
         return Goal(self.tol, min(self.budget, parameters))

@@ -20,10 +20,11 @@ from tnlang.learning.search import carry
 from tnlang.learning.search.candidate import Candidate, common, is_leg, others, size_of, unfold
 from tnlang.learning.search.carry import Slices
 from tnlang.learning.search.goal import Goal
-from tnlang.learning.search.metric import Metric
+from tnlang.learning.search.metric import Metric, Whitening
 from tnlang.learning.search.run import SETUP, Run
 from tnlang.learning.search.tidying import equalising
 from tnlang.learning.targets import Target
+from tnlang.learning.targets.base import squared_norm
 from tnlang.runtime import Memo
 from tnlang.transforms.moves import merge_nodes
 
@@ -31,12 +32,15 @@ from tnlang.transforms.moves import merge_nodes
 Site = tuple[str, ...]
 
 _SHARE_ADDED = 0.2
-_PAIRS_FITTED = 4
+_PAIRS_FITTED = 5
+_MOST_PAIRS = 120
 _LARGEST_GRADIENT = 1 << 22
 _POWER_ITERATIONS = 4
+# On loops, a full whitening would favour directions that only seem cheap.
+_DAMPING = 0.1
 # A new bond doubles its nodes, and most of its gain comes only when the others have adapted to it,
 # whereas a large bond spends many parameters on its gauge. So the score falls with the rank.
-RANK_BIAS = 0.3
+_RANK_BIAS = 0.3
 
 
 class Increment(NamedTuple):
@@ -49,12 +53,12 @@ class Increment(NamedTuple):
 
 
 class _Opening(NamedTuple):
-    """Room for `count` more slices on a bond, which is new if it has no name."""
+    """Room for `added` more slices on a bond, which is new if it has no name."""
 
     site: Site
     bond: str | None
     rank: int
-    count: int
+    added: int
     cost: int
 
 
@@ -66,10 +70,10 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
         return []
     residual = run.task.target.residual(model.net, model.arrays)
     effort_per_node = run.task.target.sweep_cost(model.net) / len(model.net.nodes)
-    metric, memo = Metric(model), Memo()
+    metric, memo = Metric(model, _DAMPING), Memo()
 
     def score(opening: _Opening, gain: float) -> float:
-        bias = opening.rank**RANK_BIAS if len(opening.site) == 2 else 1
+        bias = opening.rank**_RANK_BIAS if len(opening.site) == 2 else 1
         return gain / opening.cost / bias
 
     guesses, blind = [], []
@@ -106,7 +110,13 @@ def all_sites(run: Run, net: Network, new_hyperedges: int = 0) -> list[Site]:
         if not set(first).isdisjoint(second)
     ]
     sample = [unions[n] for n in run.rng.permutation(len(unions))[:new_hyperedges]]
-    return list(dict.fromkeys([*itertools.combinations(nodes, 2), *bonds, *sample]))
+    # Among many nodes, only those declared near each other are paired.
+    pairs = (
+        (a, b) for gap in range(1, len(nodes)) for a, b in zip(nodes, nodes[gap:], strict=False)
+    )
+    return list(
+        dict.fromkeys([*itertools.islice(pairs, max(_MOST_PAIRS, len(nodes))), *bonds, *sample])
+    )
 
 
 def _opening(run: Run, net: Network, site: Site, room: float) -> _Opening | None:
@@ -147,19 +157,26 @@ def _leading_slices(
     gradient = residual.rhs(merged, arrays, first, memo)
     matrix = unfold(merged, first, gradient, [shared, left.indices, right.indices])
     matrix = right.apply_to_gradient(left.apply_to_gradient(matrix).mT).mT
-    basis = _dominant_subspace(matrix, opening.count)
+    basis = _dominant_subspace(matrix, opening.added)
     weights = matrix.mT @ basis.conj()
 
-    # The whitenings are known up to a factor, which the model's own norm of about 1 settles.
-    own_left = left.apply(model.unfolded(first, [shared, left.indices, bond]))
-    own_right = right.apply(model.unfolded(second, [shared, right.indices, bond]))
-    own = np.sum((own_left.mT.conj() @ own_left) * (own_right.mT.conj() @ own_right)).real
-
+    # A node's whitening holds the other's present slices, whose own size must be divided out.
+    scale = max(
+        side.scale / (_squared_norm(model, node, far_side, shared, bond) or 1.0)
+        for side, node, far_side in ((left, second, right), (right, first, left))
+    )
+    scale = scale or 1.0
     slices = {
         node: Slices([*shared, *side.indices], side.undo(vectors))
-        for node, side, vectors in ((first, left, basis), (second, right, weights * own))
+        for node, side, vectors in ((first, left, basis), (second, right, weights / scale))
     }
-    return float(np.vdot(weights, weights).real * own), slices
+    return squared_norm(weights) / scale, slices
+
+
+def _squared_norm(
+    model: Candidate, node: str, side: Whitening, shared: list[str], bond: list[str]
+) -> float:
+    return squared_norm(side.apply(model.unfolded(node, [shared, side.indices, bond])))
 
 
 def _dominant_subspace(matrices: np.ndarray, count: int) -> np.ndarray:
@@ -178,7 +195,7 @@ def _random_slices(
     slices = {}
     for node in opening.site:
         array = model.arrays[node]
-        draws = rng.standard_normal((array.size // opening.rank, opening.count))
+        draws = rng.standard_normal((array.size // opening.rank, opening.added))
         columns = draws * np.linalg.norm(array) / math.sqrt(array.size)
         rows = others(model.net, node, [str(opening.bond)])
         slices[node] = Slices(rows, columns.astype(array.dtype))
@@ -205,6 +222,6 @@ def _fitted(
     }
     kind = "an edge" if len(old) == 2 else "a hyperedge"
     change = (
-        f"grow {kind} to rank {opening.rank + opening.count}" if opening.bond else f"add {kind}"
+        f"grow {kind} to rank {opening.rank + opening.added}" if opening.bond else f"add {kind}"
     )
     return replace(carry.with_slices(joined, bond, both), change=change), error

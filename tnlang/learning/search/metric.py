@@ -18,15 +18,19 @@ from tnlang.learning.refining import gram_factors
 from tnlang.learning.search.candidate import Candidate
 from tnlang.runtime import Memo
 
-_DAMPING = 1e-11
+_LEAST_DAMPING = 1e-11
 
 
 class Whitening:
     """The map L* on the rows of a stack of matrices, whose rows run over `indices`."""
 
-    def __init__(self, indices: Sequence[str], grams: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, indices: Sequence[str], grams: Sequence[np.ndarray], damping: float, scale: float
+    ) -> None:
         self.indices = tuple(indices)
-        self._roots = [_root(gram) for gram in grams]
+        # The squared effect of a whitened change of norm 1.
+        self.scale = scale
+        self._roots = [_root(gram, damping) for gram in grams]
 
     def apply(self, matrices: np.ndarray) -> np.ndarray:
         return _multiply([root.T.conj() for root in self._roots], matrices)
@@ -45,8 +49,8 @@ class Whitening:
 class Metric:
     """The whitenings of one model's nodes, each computed when first asked for."""
 
-    def __init__(self, candidate: Candidate) -> None:
-        self._candidate = candidate
+    def __init__(self, candidate: Candidate, damping: float = _LEAST_DAMPING) -> None:
+        self._candidate, self._damping = candidate, damping
         self._memo = Memo()
         self._grams: dict[str, list[tuple[tuple[str, ...], np.ndarray]]] = {}
         self._whitenings: dict[tuple[str, tuple[str, ...]], Whitening] = {}
@@ -68,7 +72,9 @@ class Metric:
             if kept := [axis for axis, link in enumerate(links) if link in indices]:
                 whitened += [links[axis] for axis in kept]
                 grams.append(_partial_trace(gram, [net.extents[link] for link in links], kept))
-        return Whitening(whitened + [index for index in indices if index not in whitened], grams)
+        trace = math.prod([gram.trace().real for _, gram in self._grams[node]])
+        order = whitened + [index for index in indices if index not in whitened]
+        return Whitening(order, grams, self._damping, trace / math.prod(map(len, grams)))
 
 
 def _partial_trace(gram: np.ndarray, shape: list[int], kept: list[int]) -> np.ndarray:
@@ -78,17 +84,17 @@ def _partial_trace(gram: np.ndarray, shape: list[int], kept: list[int]) -> np.nd
     return blocks.reshape(size, len(gram) // size, size, -1).trace(axis1=1, axis2=3)
 
 
-def _root(gram: np.ndarray) -> np.ndarray:
+def _root(gram: np.ndarray, damping: float) -> np.ndarray:
     """A factor L of the matrix scaled to a mean eigenvalue of 1, damped to be invertible."""
     scale = gram.trace().real / len(gram)
     identity = np.eye(len(gram))
     if not scale > 0:
         return identity
     try:
-        return np.linalg.cholesky(gram / scale + _DAMPING * identity)
+        return np.linalg.cholesky(gram / scale + damping * identity)
     except np.linalg.LinAlgError:  # rounding has made it indefinite
         values, vectors = np.linalg.eigh(gram / scale)
-        return vectors * np.sqrt(values.clip(min=_DAMPING))
+        return vectors * np.sqrt(values.clip(min=damping))
 
 
 def _multiply(factors: Sequence[np.ndarray], matrices: np.ndarray) -> np.ndarray:

@@ -37,8 +37,9 @@ def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool)
     new_nodes = _in_reading_order(net, node_names)
     node_names.update(zip(new_nodes, _members(_family("node", taken)), strict=False))
     order = [node.name for node in old_nodes] + [node_names[name] for name in new_nodes]
+    last = max((order.index(node_names[net.ends[leg][0]]) for leg in legs_of(net)), default=0)
     ends = {
-        index.name: sorted(order.index(node_names[node]) for node in net.ends[index.name])
+        index.name: _along_the_way([order.index(node_names[n]) for n in net.ends[index.name]], last)
         for index in net.indices
         if index.kind != "leg"
     }
@@ -56,6 +57,9 @@ def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool)
                 arrays[name] = model.arrays[name]
         else:
             held = [index for index in parts if parts[index][0] in node.indices]
+            if not old.axes:
+                incoming = [bonds[b].name for b in ends if ends[b][1:] == [order.index(name)]]
+                held.sort(key=lambda index: index not in incoming)
             nodes[name] = replace(old, axes=_axes(old.axes, held))
             groups = [
                 [part for index in axis for part in parts[index]] for axis in nodes[name].axes
@@ -71,7 +75,7 @@ def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool)
 
 def _with_needed_factors(spec: Network, net: Network) -> tuple[Network, dict[str, tuple[str, ...]]]:
     """The spec with its legs factored as far as `net` needs, and the legs of `net` in each."""
-    base, parts = spec, {}
+    base, parts = spec, dict[str, tuple[str, ...]]()
     remaining = iter(legs_of(net))
     for leg in legs_of(spec):
         factors = [next(remaining)]
@@ -122,7 +126,7 @@ def _matched_bonds(
             return math.inf if new == old else 0
         old_ends = sorted(map(order.index, base.ends[old]))
         is_namesake = new == old and not set(old_ends).isdisjoint(ends[new])
-        return 2 * (old_ends == ends[new]) + is_namesake
+        return 2 * (old_ends == sorted(ends[new])) + is_namesake
 
     return _matching(ends, [bond.name for bond in old_bonds], likeness)
 
@@ -143,6 +147,11 @@ def _in_reading_order(net: Network, named: dict[str, str]) -> list[str]:
     """The nodes that need a name, by their first leg; internal nodes come last."""
     by_leg = [node for leg in legs_of(net) for node in net.ends[leg]]
     return [node for node in dict.fromkeys([*by_leg, *net.node_by_name]) if node not in named]
+
+
+def _along_the_way(ends: list[int], last: int) -> list[int]:
+    """A bond's ends in order. An edge that closes a ring runs from the last node to the first."""
+    return [last, 0] if last > 1 and sorted(ends) == [0, last] else sorted(ends)
 
 
 def _declared_bonds(

@@ -6,25 +6,37 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tnlang.ir import Network
 from tnlang.learning.model import Step
+from tnlang.learning.posterior import explore
 from tnlang.learning.refining import refine
 from tnlang.learning.search.candidate import Candidate
 from tnlang.learning.search.freedom import Frozen
 from tnlang.learning.search.goal import Goal, judged_error
 from tnlang.learning.search.spectra import CutRanks
-from tnlang.learning.starts import random_start
+from tnlang.learning.starts import is_tree, random_start
 from tnlang.learning.targets import Target
 from tnlang.runtime.executors import parallel_map
 
 # Effort is an estimate of nanoseconds made from sizes alone, so that no result depends on a clock.
 SECOND = 1e9
 # The effort of compiling what one node of a new network needs.
-SETUP = 5e5
+SETUP = 1e6
+
+# Stages of a fit, each a ridge and a number of sweeps. Without a ridge, the nodes on a loop drift
+# towards huge arrays that cancel, where sweeps crawl and truncation does great harm.
+Cooling = Sequence[tuple[float, int]]
+COOLING = ((0.3, 25),)
+
+# The effort that one fit may take.
+_LONGEST_FIT = 2 * SECOND
+# A fit that has come this far is likely exact, and gets this many sweeps to become so.
+_NO_NOISE, _FINISHING_SWEEPS = 1e-3, 100
 
 
 class OutOfTime(Exception):
@@ -46,12 +58,18 @@ class Task:
 
 
 class Sweeps(NamedTuple):
-    """How long to fit: `count` sweeps at most, until one gains less than the share `stall`."""
+    """How long to fit: `most` sweeps, or until one gains less than the share `stall`.
 
-    count: int
+    Before those, a network with loops goes through the stages of `cooling`. On partial data, any
+    cooling is done by sampling instead, with `hot` sweeps to find the model.
+    """
+
+    most: int
     stall: float
     tol: float | None
     give_up: bool = False
+    cooling: Cooling = ()
+    hot: int = 0
 
 
 # A line of search that can go on by itself. It returns the model that it ended on.
@@ -69,11 +87,16 @@ class Run:
         executor: Any = None,
         observer: Callable[[Candidate], None] | None = None,
     ) -> None:
-        self.task, self.rng, self.effort = task, rng, effort
-        self.best: Candidate | None = None
+        self.task, self.rng, self.effort, self.observer = task, rng, effort, observer
         self.history: list[Step] = []
         self.spent = 0.0
-        self._executor, self._observer = executor, observer
+        self._executor = executor
+        self._best: Candidate | None = None
+
+    @property
+    def best(self) -> Candidate:
+        assert self._best is not None, "no model has been recorded"
+        return self._best
 
     @property
     def is_late(self) -> bool:
@@ -89,7 +112,8 @@ class Run:
     def fit_all(self, candidates: Sequence[Candidate], sweeps: Sweeps) -> list[Candidate]:
         """Improve the arrays of each candidate, and give it its errors."""
         executor = self._executor if len(candidates) > 1 else None
-        results = list(parallel_map(executor, _fit, candidates, (self.task, sweeps)))
+        starts = zip(candidates, self.rng.spawn(len(candidates)), strict=True)
+        results = list(parallel_map(executor, _fit, starts, (self.task, sweeps)))
         self.spent += sum(effort for _, effort in results)
         return [candidate for candidate, _ in results]
 
@@ -98,11 +122,17 @@ class Run:
         self._consider(candidate)
         return candidate
 
-    def start(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
+    def fit_random(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
         """Fit a network from random arrays."""
-        arrays = random_start(self.task.target, net, self.rng)
-        fitted = self.fit(Candidate(net, arrays, change), Sweeps(sweeps, 1e-3, self.task.goal.tol))
-        return self.record(fitted)
+        candidate = Candidate(net, random_start(self.task.target, net, self.rng), change)
+        return self.fit(candidate, Sweeps(sweeps, 1e-3, self.task.goal.tol, False, COOLING, 50))
+
+    def start(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
+        return self.record(self.fit_random(net, change, sweeps))
+
+    def aside(self, task: Task) -> Run:
+        """A run on another task, which keeps books of its own."""
+        return Run(task, self.rng, executor=self._executor, observer=self.observer)
 
     def branch_out(self, branches: Sequence[Branch], effort: float) -> list[Candidate]:
         """Follow branches that know nothing of each other, each with that much effort.
@@ -123,27 +153,48 @@ class Run:
         return ends
 
     def _consider(self, candidate: Candidate) -> None:
-        if self.best is None or self.task.goal.prefers(candidate, self.best):
-            self.best = candidate
-        if self._observer:
-            self._observer(candidate)
+        if self._best is None or self.task.goal.prefers(candidate, self._best):
+            self._best = candidate
+        if self.observer:
+            self.observer(candidate)
 
 
-def _fit(task: Task, sweeps: Sweeps, candidate: Candidate) -> tuple[Candidate, float]:
-    net = candidate.net
-    arrays, error, count, _ = refine(
-        task.target,
-        net,
-        candidate.arrays,
-        sweeps=sweeps.count,
-        # Held-out errors run higher than those of the fit, which must therefore go further.
-        tol=sweeps.tol and sweeps.tol / (1 if task.held_out is None else 10),
-        stall=sweeps.stall,
-        give_up=sweeps.give_up and task.held_out is None,
-        deadline=task.deadline,
-    )
-    held_out_error = task.held_out and task.held_out.error(net, arrays)
-    effort = SETUP * len(net.nodes) + (count + 1) * task.target.sweep_cost(net)
+def _fit(
+    task: Task, sweeps: Sweeps, start: tuple[Candidate, np.random.Generator]
+) -> tuple[Candidate, float]:
+    (candidate, rng), target = start, task.target
+    net, arrays = candidate.net, candidate.arrays
+    # Held-out errors run higher than those of the fit, which must therefore go further.
+    tol = sweeps.tol and sweeps.tol / (1 if task.held_out is None else 10)
+    improve = partial(refine, target, net, tol=tol, stall=sweeps.stall, deadline=task.deadline)
+    cost = target.sweep_cost(net)
+    cooling = () if is_tree(net) else sweeps.cooling
+    share = min(1, _LONGEST_FIT / cost / (sweeps.most + sum(count for _, count in cooling)))
+    stages = [(ridge, math.ceil(share * count)) for ridge, count in (*cooling, (0, sweeps.most))]
+    error, done = math.inf, 0
+    if sweeps.cooling and target.is_partial:
+        arrays, error, done, _ = explore(
+            target, net, arrays, rng, hot_sweeps=sweeps.hot, deadline=task.deadline
+        )
+        # Plain sweeps would overfit again, unless there is no noise to fit.
+        stages = stages[-1:] if error < _NO_NOISE or not done else []
+    for ridge, count in stages:
+        give_up = sweeps.give_up and not ridge and task.held_out is None
+        arrays, error, count, reason = improve(arrays, sweeps=count, ridge=ridge, give_up=give_up)
+        done += count
+        if (
+            reason == "max_sweeps"
+            and tol
+            and 0 < tol < error < _NO_NOISE
+            and sweeps.cooling
+            and not ridge
+        ):
+            arrays, error, count, _ = improve(arrays, sweeps=_FINISHING_SWEEPS, give_up=True)
+            done += count
+    if error <= task.goal.tol:  # sweeps only estimate it
+        error = target.error(net, arrays)
+    held_out_error = task.held_out.error(net, arrays) if task.held_out else None
+    effort = 2 * SETUP * len(net.nodes) + (done + 1) * cost
     return replace(candidate, arrays=arrays, error=error, held_out_error=held_out_error), effort
 
 
@@ -157,4 +208,4 @@ def _follow(
     run = Run(task, rng, effort, observer=observer)
     if run.is_late:
         raise OutOfTime
-    return branch(run), run.best, run.history, run.spent
+    return branch(run), run._best, run.history, run.spent

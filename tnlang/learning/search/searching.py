@@ -2,43 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tnlang.errors import DataError, suggestion
+from tnlang.errors import DataError
 from tnlang.ir import Network, bind_shapes, evaluate
 from tnlang.learning.checks import check_count, check_number
-from tnlang.learning.data import Loss
 from tnlang.learning.model import Model, Step
-from tnlang.learning.plain import legs_of
 from tnlang.learning.refining import refine
 from tnlang.learning.results import finish
 from tnlang.learning.search import seeds
 from tnlang.learning.search.auto import auto
 from tnlang.learning.search.candidate import Candidate
-from tnlang.learning.search.factoring import even_factorings
-from tnlang.learning.search.freedom import Frozen, frozen_parts, resizable_ranks
-from tnlang.learning.search.goal import EXACT, Goal, judged_error
+from tnlang.learning.search.freedom import resizable_ranks
+from tnlang.learning.search.goal import judged_error
 from tnlang.learning.search.greedy import greedy
 from tnlang.learning.search.naming import restated
+from tnlang.learning.search.options import Outset, goal_for
 from tnlang.learning.search.ranks import tune_ranks
-from tnlang.learning.search.run import OutOfTime, Run, Task
-from tnlang.learning.search.spectra import CutRanks
+from tnlang.learning.search.run import COOLING, OutOfTime, Run, Sweeps, Task
+from tnlang.learning.search.smoothing import smoothed
+from tnlang.learning.search.spectra import cut_ranks
 from tnlang.learning.search.tidying import tidied
 from tnlang.learning.targets import Target, as_target
+from tnlang.learning.targets.full import DenseTarget
 from tnlang.progress import Progress, ProgressCallback
 from tnlang.runtime.executors import check_executor
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 from tnlang.transforms import moves
 
-METHODS = ("auto", "greedy", "ranks")
-# Rounding alone leaves errors of about this size, so no tolerance below it can guide a search.
-_LEAST_TOL = 1e-13
-_MOST_BOUNDED = 8, 1 << 17
+_FINAL_SWEEPS = 30
 
 
 def search(
@@ -65,154 +64,108 @@ def search(
     >>> search(data, tol=1e-6).network.num_parameters
     32
     """
-    _check_options(target, net, tol, budget, method, factor_legs, time_limit, executor, seed)
+    check_number("time_limit", time_limit)
+    check_count("seed", seed)
+    check_executor(executor)
     deadline = math.inf if time_limit is None else time.time() + time_limit
     data = as_target(target)
-    if tol is None and budget is None and not data.is_partial:
-        raise DataError("a search on full data needs a goal: give a tol, a budget or both")
+    goal = goal_for(data, tol, budget)
     authored = None if net is None else as_network(net)
     spec = seeds.of_shape(data.shape) if authored is None else bind_shapes(authored, {}, data.shape)
-    if not spec.inputs:
-        raise DataError("the network has no input to fit")
-    may_factor = method == "auto" and net is None if factor_legs is None else bool(factor_legs)
-
-    rng = np.random.default_rng(seed)
-    training, held_out = data.split(rng)
-    goal = _goal(tol, budget, isinstance(target, Loss))
-    frozen = frozen_parts(spec)
-    first = _first_network(spec, authored is not None, method, may_factor)
-    smallest = _smallest_network(first, spec, frozen, method, may_factor)
-    if (least := smallest.num_parameters or 0) > goal.budget:
+    outset = Outset(spec, authored is not None, method, factor_legs)
+    if (least := outset.smallest.num_parameters or 0) > goal.budget:
         raise DataError(
             f"a budget of {budget:,} is too small: "
             f"the smallest model that this search can build has {least:,} parameters"
         )
-    cuts = _cut_ranks(training, spec, goal)
-    task = Task(training, held_out, goal, frozen, training.sweep_cost(smallest), deadline, cuts)
 
-    def report(latest: Candidate) -> None:
-        if progress is not None and run.best is not None:
-            best = run.best
-            progress(
-                Progress(len(run.history), None, best.parameters, judged_error(best), latest.change)
-            )
-
-    run = Run(task, rng, executor=executor, observer=report)
+    rng = np.random.default_rng(seed)
+    training, held_out = data.split(rng)
+    cuts = cut_ranks(data.dense, spec, goal.tol) if goal.is_exact and method == "auto" else None
+    least_sweep = training.sweep_cost(outset.smallest)
+    task = Task(training, held_out, goal, outset.frozen, least_sweep, deadline, cuts)
+    run = Run(task, rng, executor=executor)
+    if progress is not None:
+        run.observer = partial(_report, progress, run)
+    # Whenever the search is stopped after this, it has a model within the budget.
+    best = run.fit_random(outset.smallest, "start from the smallest model")
     try:
-        # Whenever the search is stopped after this, it has a model within the budget.
-        start = run.start(smallest, "start from the smallest model")
-        if (authored is not None and method != "greedy") or first.num_parameters <= goal.budget:
-            start = start if first == smallest else run.start(first, "start from the spec", 100)
-        if method == "ranks":
-            tune_ranks(run, start, resizable_ranks(spec))
-        elif method == "greedy":
-            greedy(run, start)
-        else:
-            auto(run, spec, None if authored is None else tidied(start, frozen), may_factor)
-        stop_reason = "time_limit" if run.is_late else _stop_reason(run)
-    except OutOfTime:
-        stop_reason = "time_limit"
+        stop_reason = _follow_method(run, outset, run.record(best))
+        best = run.best if held_out is None else _fitted_to_all(run, data)
     except KeyboardInterrupt:
-        if run.best is None:
-            raise
-        stop_reason = "interrupted"
+        best, stop_reason = run.best, "interrupted"
 
-    best = run.best
-    assert best is not None
-    if held_out is not None and stop_reason != "interrupted":
-        arrays, error, *_ = refine(
-            data, best.net, best.arrays, sweeps=30, tol=goal.tol / 10, stall=1e-4, deadline=deadline
-        )
-        best = replace(best, arrays=arrays, error=error)
-    best = _in_the_terms_of(best, spec, authored, frozen, method)
-    history = [*run.history, Step(best.parameters, judged_error(best), "keep the best")]
+    best = _in_the_authors_terms(best, outset, authored)
     return finish(
         data,
         best.net,
         best.arrays,
         stop_reason=stop_reason,
-        history=history,
+        history=[*run.history, Step(best.parameters, judged_error(best), "keep the best")],
         tol=tol,
         validation_error=best.held_out_error,
     )
 
 
-def _check_options(target, net, tol, budget, method, factor_legs, time_limit, executor, seed):
-    check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
-    check_number("time_limit", time_limit)
-    check_count("seed", seed)
-    check_executor(executor)
-    if budget is not None:
-        check_count("budget", budget, 1)
-    if method not in METHODS:
-        hint = suggestion(str(method), METHODS)
-        raise DataError(f"method must be 'auto', 'greedy' or 'ranks', not {method!r}{hint}")
-    if factor_legs not in (None, True, False):
-        raise DataError(f"factor_legs must be True, False or None, not {factor_legs!r}")
-    if method == "ranks" and net is None:
-        raise DataError("the method 'ranks' needs a spec, whose ranks it changes")
-    if method == "ranks" and factor_legs:
-        raise DataError("the method 'ranks' changes nothing but ranks, so it cannot factor legs")
+def _report(progress: ProgressCallback, run: Run, latest: Candidate) -> None:
+    best = run.best
+    progress(Progress(len(run.history), None, best.parameters, judged_error(best), latest.change))
 
 
-def _goal(tol: float | None, budget: int | None, is_loss: bool) -> Goal:
-    if is_loss:
-        return Goal(-math.inf if tol is None else tol, budget or math.inf)
-    return Goal(EXACT if tol is None else max(tol, _LEAST_TOL), budget or math.inf)
-
-
-def _first_network(spec: Network, is_authored: bool, method: str, may_factor: bool) -> Network:
-    """The network to start from. Its scale is a number, so that no move changes it."""
-    if is_authored:
-        scale = tuple([evaluate(factor, spec.size_values) for factor in spec.scale])
-        return replace(spec, scale=scale, source=None)
-    factorings = even_factorings(spec) if may_factor and method == "greedy" else []
-    return seeds.rank_one(seeds.factored(spec, factorings[0]) if factorings else spec)
-
-
-def _smallest_network(
-    first: Network, spec: Network, frozen: Frozen, method: str, may_factor: bool
-) -> Network:
-    if method == "auto" and not any(frozen):
-        factorings = [{}, *(even_factorings(spec) if may_factor else [])]
-        options = [seeds.rank_one(seeds.factored(spec, factoring)) for factoring in factorings]
-        return min(options, key=lambda option: option.num_parameters or 0)
-    for name in resizable_ranks(spec) if method == "ranks" else frozen.free_bonds(spec):
-        first = moves.set_rank(first, name, 1)
-    return first
-
-
-def _cut_ranks(target: Target, spec: Network, goal: Goal) -> CutRanks | None:
-    """Bounds from the spectra are tight only near exactness, and cheap only for small data."""
-    legs, (most_legs, most_entries) = legs_of(spec), _MOST_BOUNDED
-    if target.dense is None or not goal.is_exact:
-        return None
-    if len(legs) > most_legs or target.dense.size > most_entries:
-        return None
-    return CutRanks(target.dense.reshape([spec.extents[leg] for leg in legs]), legs, goal.tol)
-
-
-def _stop_reason(run: Run) -> str:
-    if run.best is not None and run.task.goal.is_reached(run.best):
+def _follow_method(run: Run, outset: Outset, smallest: Candidate) -> str:
+    """Run the search, and give the reason why it stopped."""
+    goal, first, start = run.task.goal, outset.first, smallest
+    can_start = outset.method != "greedy" or (first.num_parameters or 0) <= goal.budget
+    if not goal.is_reached(smallest) and not run.is_late:
+        if outset.is_authored and can_start and first != smallest.net:
+            start = run.start(first, "start from the spec", 100)
+        if outset.method == "ranks":
+            tune_ranks(run, start, resizable_ranks(outset.spec))
+        elif outset.method == "greedy":
+            greedy(run, start)
+        else:
+            with contextlib.suppress(OutOfTime):
+                own = tidied(start, outset.frozen) if outset.is_authored else None
+                auto(run, outset.spec, own, outset.may_factor)
+    if run.is_late:
+        return "time_limit"
+    if goal.is_reached(run.best):
         return "tol"
-    return "budget" if run.task.held_out is None else "validation"
+    return "budget" if run.task.held_out is None and goal.budget < math.inf else "converged"
 
 
-def _in_the_terms_of(
-    best: Candidate, spec: Network, authored: Network | None, frozen: Frozen, method: str
-) -> Candidate:
+def _fitted_to_all(run: Run, data: Target) -> Candidate:
+    """The best model, refitted now that no data need be held out."""
+    best, task = run.best, run.task
+    if best.smoothing:
+        copy = DenseTarget(smoothed(data, best.smoothing), 1)
+        fit = refine(copy, best.net, best.arrays, sweeps=_FINAL_SWEEPS, deadline=task.deadline)
+        return replace(best, arrays=fit.arrays)
+    whole = run.aside(replace(task, target=data, held_out=None))
+    final = whole.fit(best, Sweeps(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=COOLING))
+    # Sampling is noisy, and must not lose a tolerance that was met.
+    is_lost = task.goal.is_reached(best) and not task.goal.is_reached(final)
+    return best if is_lost else replace(best, arrays=final.arrays)
+
+
+def _in_the_authors_terms(best: Candidate, outset: Outset, authored: Network | None) -> Candidate:
     """The model with the spec's names, scale and text."""
-    if method == "ranks":
+    spec, frozen = outset.spec, outset.frozen
+    if outset.method == "ranks":
         stated = replace(best, net=replace(best.net, scale=spec.scale))
     else:
-        stated = restated(tidied(best, frozen), spec, frozen, authored is not None)
+        stated = restated(tidied(best, frozen), spec, frozen, outset.is_authored)
     net, arrays = stated.net, dict(stated.arrays)
     if (before := _scale_of(best.net)) != (after := _scale_of(net)):
-        name = frozen.free_nodes(net)[0]
+        name = moves.own_inputs(net)[0]
         arrays[name] = arrays[name] * (before / after)
     if authored is not None and authored.source is not None:
-        sizes = [replace(s, value=None) if s.name in authored.open_dims else s for s in net.sizes]
-        net = parse(rewrite(authored.source, replace(net, sizes=tuple(sizes))))
+        # A dim that the author left open stays so, if the arrays give its value back.
+        held = {net.index_by_name[i].size for n in net.inputs for i in net.node_by_name[n].indices}
+        open_dims = held.intersection(authored.open_dims)
+        sizes = [replace(s, value=None) if s.name in open_dims else s for s in net.sizes]
+        source = rewrite(authored.source, replace(net, sizes=tuple(sizes)))
+        net = replace(bind_shapes(parse(source), {}, spec.shape), source=source)
     return replace(stated, net=net, arrays=arrays)
 
 

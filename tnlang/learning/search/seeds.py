@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +12,8 @@ from tnlang.ir import Index, Network, Node, verify
 from tnlang.learning.plain import legs_of, separate
 from tnlang.learning.search.factoring import Factoring
 from tnlang.transforms import moves
+
+_LARGEST_START = 12
 
 
 def of_shape(shape: Sequence[int]) -> Network:
@@ -50,24 +54,35 @@ def tucker(net: Network, rank: int) -> Network:
     return result
 
 
-def lattice(net: Network, rank: int) -> Network:
-    """A chain along the factors of each axis, with rungs between factors of the same coarseness.
+def lattice(net: Network, size: float) -> Network:
+    """A ring of the coarsest factors of all axes, with a chain of finer ones hanging from each.
 
-    The coarsest factors and the legs that are whole form a ring. For an image this is a ladder.
+    Rungs join the chains of the two axes that are most alike in length: for an image, its rows
+    and columns. All edges have the largest rank, from 2 up, that stays within `size` parameters.
     """
-    result = rank_one(net)
-    chains = [
-        [result.ends[leg][0] for leg in axis if net.extents[leg] > 1] for axis in result.output
-    ]
-    pairs = [pair for chain in chains for pair in itertools.pairwise(chain)]
-    for depth, level in enumerate(itertools.zip_longest(*chains)):
-        nodes = [node for node in level if node is not None]
-        if depth == 0 and len(nodes) > 2:
-            nodes.append(nodes[0])
-        pairs += itertools.pairwise(nodes if depth == 0 else nodes[:2])
-    for first, second in pairs:
-        result = moves.add_edge(result, first, second, rank)
-    return result
+    bare = rank_one(net)
+    chains = [[bare.ends[leg][0] for leg in axis if net.extents[leg] > 1] for axis in net.output]
+    ring = [chain[0] for chain in chains if chain]
+    pairs = list(itertools.pairwise(ring + ring[:1] * (len(ring) > 2)))
+    pairs += [pair for chain in chains for pair in itertools.pairwise(chain)]
+    factored_axes = [axis for axis, chain in enumerate(chains) if len(chain) > 1]
+    if len(factored_axes) > 1:
+        first, second = min(
+            itertools.combinations(factored_axes, 2),
+            key=lambda axes: abs(math.log(net.shape[axes[0]] / net.shape[axes[1]])),
+        )
+        pairs += zip(chains[first][1:], chains[second][1:], strict=False)
+
+    def parameters(rank: int) -> int:
+        degrees = Counter(itertools.chain(*pairs))
+        return sum(math.prod(shape) * rank ** degrees[node] for node, shape in bare.inputs.items())
+
+    rank = max(
+        [2] + [rank for rank in range(3, _LARGEST_START) if parameters(rank) <= size < math.inf]
+    )
+    for ends in pairs:
+        bare = moves.add_edge(bare, *ends, rank)
+    return bare
 
 
 def _with_nodes(net: Network, groups: Sequence[Sequence[str]]) -> Network:

@@ -83,7 +83,7 @@ def _truncate_edge(
     groups = [[shared, side.indices, [edge]] for side in sides]
     matrices = [model.unfolded(node, group) for node, group in zip(ends, groups, strict=True)]
     left, right = (
-        np.linalg.qr(side.apply(matrix), mode="r")
+        carry.triangular_factor(side.apply(matrix))
         for side, matrix in zip(sides, matrices, strict=True)
     )
     u, values, vh = np.linalg.svd(left @ right.mT, full_matrices=False)
@@ -188,7 +188,7 @@ def _is_edge(net: Network, index: str) -> bool:
 
 
 def _partitions(net: Network, node: str) -> Iterator[tuple[tuple[str, ...], ...]]:
-    """Ways to divide a node's indices: a hyperedge that both halves hold or none, and the halves."""
+    """Ways to divide a node's indices: a hyperedge for both halves or none, and the halves."""
     indices = net.node_by_name[node].indices
     for shared in [(), *((index,) for index in indices if len(net.ends[index]) > 2)]:
         rest = others(net, node, shared)

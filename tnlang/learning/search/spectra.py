@@ -8,10 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.learning.plain import legs_of
 
 # Squared singular values from a Gram matrix are noise below this share of their sum.
 _GRAM_NOISE = 1e-14
 _MOST_NODES_CUT = 12
+_MOST_LEGS_CUT = 8
+_MOST_ENTRIES_CUT = 1 << 17
 
 
 def tails(matrices: np.ndarray, accuracy: float) -> np.ndarray:
@@ -113,6 +116,14 @@ class CutRanks:
             crossing[(sides & ends > 0) & (sides & ends < ends)] *= rank
         # A leg whose node lies on the wrong side is cut itself.
         return (crossing[:, None] * self._sizes[legs[:, None] ^ self._masks]).min(axis=0)
+
+
+def cut_ranks(tensor: np.ndarray | None, net: Network, tol: float) -> CutRanks | None:
+    """The ranks of the cuts between a network's legs, for a tensor small enough to try them all."""
+    legs = legs_of(net)
+    if tensor is None or len(legs) > _MOST_LEGS_CUT or tensor.size > _MOST_ENTRIES_CUT:
+        return None
+    return CutRanks(tensor.reshape([net.extents[leg] for leg in legs]), legs, tol)
 
 
 def cut_cost(size: int, side: int) -> float:

@@ -1,0 +1,142 @@
+"""Choosing the seeds of a search, and taking each of them to the goal."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from tnlang.ir import Network
+from tnlang.learning.plain import legs_of
+from tnlang.learning.search import seeds
+from tnlang.learning.search.candidate import Candidate
+from tnlang.learning.search.climbing import Sites, annealed, grow, settle, shrink, trimmed
+from tnlang.learning.search.factoring import Factoring, even_factorings, sharp_factoring
+from tnlang.learning.search.goal import Goal
+from tnlang.learning.search.growth import Site, all_sites, bond_sites
+from tnlang.learning.search.run import Run
+from tnlang.learning.search.trees import tree_at, tree_for_goal
+from tnlang.learning.targets.full import NetworkTarget
+
+# A lattice starts at about this share of the size that the model is expected to have.
+_LATTICE_SHARE = 0.3
+# No seed grows past this many times that size.
+_MOST_GROWTH = 1.5
+# Shrinking at these multiples of the error on the way up lets nodes split while they are small.
+_RUNGS = (1.6, 1.25)
+_RESTARTS = 3
+
+
+class Seed(NamedTuple):
+    """A network or a model to start from, and the way that it may change."""
+
+    start: Network | Candidate
+    name: str = ""
+    sites: Sites = all_sites
+    with_splits: bool = True
+
+
+def choose_seeds(
+    run: Run, spec: Network, start: Candidate | None, may_factor: bool
+) -> tuple[list[Seed], float]:
+    """The seeds, and the size that they should stay within.
+
+    `start` is the author's spec, fitted. It is the only seed if anything in it is frozen.
+    """
+    target, goal = run.task.target, run.task.goal
+    factorings = even_factorings(spec) if may_factor else []
+    size = min(goal.budget, target.observations / _MOST_GROWTH if target.is_partial else math.inf)
+    field = []
+    if not any(run.task.frozen):
+        known = []
+        if target.dense is not None:
+            tree, factorings = _best_tree(run, spec, factorings, may_factor)
+            known, size = [tree], min(size, goal.size_needed(tree))
+        elif isinstance(target, NetworkTarget):
+            known = _own_network(run, target, spec, may_factor and start is None)
+            size = min([size] + [model.parameters for model in known])
+        field = _from_scratch(run, spec, factorings, size) + [Seed(model) for model in known]
+    if start is not None:
+        nets = [start.net] + [seeds.factored(start.net, factoring) for factoring in factorings[:1]]
+        field = [Seed(replace(start, net=net)) for net in nets] + field
+    return field or [Seed(run.best)], _MOST_GROWTH * size
+
+
+def _best_tree(
+    run: Run, spec: Network, factorings: list[Factoring], may_factor: bool
+) -> tuple[Candidate, list[Factoring]]:
+    """The best tree over any factoring, and the factorings that make a better tree than none."""
+    whole, threshold = tree_for_goal(run, spec)
+    level = Goal(max(whole.error, run.task.goal.tol))
+    if may_factor and run.task.target.dense is not None:
+        sharp = sharp_factoring(spec, run.task.target.dense, level.tol)
+        factorings = factorings if sharp in [{}, *factorings] else [*factorings, sharp]
+    nets = [seeds.factored(spec, factoring) for factoring in factorings]
+    trees = run.branch_out([partial(tree_at, net=n, threshold=threshold) for n in nets], math.inf)
+    useful = [
+        factoring
+        for factoring, tree in zip(factorings, trees, strict=True)
+        if level.size_needed(tree) < level.size_needed(whole)
+    ]
+    return min([whole, *trees], key=level.size_needed), useful
+
+
+def _own_network(
+    run: Run, target: NetworkTarget, spec: Network, may_factor: bool
+) -> list[Candidate]:
+    """The model to recompress, if its legs are the spec's or may stand for factors of them."""
+    net, arrays = target.terms[0]
+    lengths = [[each.extents[leg] for leg in legs_of(each)] for each in (net, spec)]
+    if lengths[0] != lengths[1] and not (may_factor and 1 not in lengths[0]):
+        return []
+    error = target.error(net, arrays)
+    return [run.record(Candidate(net, arrays, "start from the given model", error))]
+
+
+def _from_scratch(run: Run, spec: Network, factorings: list[Factoring], size: float) -> list[Seed]:
+    goal, cuts = run.task.goal, run.task.cuts
+    factored = [seeds.factored(spec, factoring) for factoring in factorings]
+    options = [
+        (seeds.lattice(net, _LATTICE_SHARE * size), "a lattice", bond_sites, False)
+        for net in factored
+    ]
+    # Free growth is dear with many nodes, so it gets the factoring with the fewest.
+    for net in sorted(factored, key=lambda net: len(net.indices))[:1]:
+        options.append((seeds.rank_one(net), "rank one", all_sites, True))
+    order = len(seeds.rank_one(spec).nodes)
+    if order > 2 or run.task.target.dense is None:
+        options.append((seeds.rank_one(spec), "rank one", _sites_with_room, True))
+    if order > 2:
+        rank = cuts.largest if cuts and goal.budget == math.inf else 2
+        options.append((seeds.cp(spec, rank), "CP", bond_sites, False))
+        if run.task.target.dense is None:
+            options.append((seeds.tucker(spec, 2), "a Tucker core", bond_sites, True))
+    limit = min(goal.budget, _MOST_GROWTH * size)
+    return [Seed(*option) for option in options if (option[0].num_parameters or 0) <= limit]
+
+
+def _sites_with_room(run: Run, net: Network) -> list[Site]:
+    """For exact data, the ranks of its cuts rule out most wrong increments."""
+    cuts = run.task.cuts
+    return [site for site in all_sites(run, net) if cuts is None or cuts.has_room(net, site)]
+
+
+def climb(run: Run, seed: Seed, size: float) -> Candidate:
+    """Take a seed to the goal, or as near as `size` parameters allow."""
+    goal, cuts = run.task.goal, run.task.cuts
+    if isinstance(seed.start, Candidate):
+        return settle(run, trimmed(run, seed.start), goal)
+
+    capped, model = goal.capped(size), run.start(seed.start, f"start from {seed.name}")
+    if seed.with_splits and (goal.budget < math.inf or not goal.is_exact):
+        for factor in _RUNGS:
+            model = settle(run, model, goal.scaled(factor).capped(size), seed.sites)
+    model = grow(run, model, capped, seed.sites)
+    # A network that matches the ranks of all cuts is likely right, and only its arrays are stuck.
+    for _ in range(_RESTARTS):
+        if cuts and not goal.is_reached(model) and cuts.matches(model.net):
+            model = min(model, run.start(model.net, "start again", 100), key=goal.rank)
+    if goal.is_exact and goal.is_reached(model):
+        return shrink(run, model, goal, seed.with_splits)
+    return annealed(run, model)
