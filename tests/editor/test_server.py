@@ -57,11 +57,7 @@ class Editor:
 def editor():
     loop = asyncio.new_event_loop()
     editor = Editor(loop)
-    editor.wait(
-        editor.client.start_io(
-            sys.executable, "-c", "from tnlang.editor.server import serve; serve()"
-        )
-    )
+    editor.wait(editor.client.start_io(sys.executable, "-m", "tnlang", "lsp"))
     editor.ask("initialize", types.InitializeParams(types.ClientCapabilities()))
     opened = types.DidOpenTextDocumentParams(types.TextDocumentItem(URI, "tn", 0, "node A(i)"))
     assert len(editor.tell("open", opened)) == 1

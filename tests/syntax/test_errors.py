@@ -40,6 +40,8 @@ def test_an_error_shows_its_place(tmp_path):
         ("node c() $}", "'}' has no '{'"),
         ("let a = 1; for k in 1..2 { for n in 1..$a[k] {} }", "no subscripts"),
         ("leg i : 2\nleg j $2\nnode A(i, j)", "found '2'"),
+        ("rank $R = 0; leg i : 2; for n in 1..R { node A[n](i) }", "at least 1"),
+        ("node c() = $Identity", "did you mean 'identity'?"),
         ("leg $in : 2", "reserved word"),
         ("for n $IN 1..2 {}", "lower case: 'in'"),
         ("$egde r : 2", "did you mean 'edge'?"),

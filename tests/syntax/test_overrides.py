@@ -48,6 +48,13 @@ def test_a_family_declared_in_pieces_is_set_as_one():
         tn.parse(PIECES, R=[5, 6])
 
 
+def test_a_family_that_is_partly_inside_a_loop_is_not_partly_set():
+    text = "rank R[0] = 1; for n in 1..2 { rank R[n] = 2 } leg i : R[0]; node A(i)"
+    assert tn.parse(text, **{"R[0]": 3}).shape == (3,)
+    with pytest.raises(tn.SpecError, match="not a top-level"):
+        tn.parse(text, R=3)
+
+
 def test_any_name_can_be_overridden():
     assert tn.parse("let text = 1, path = 1; node c() = text + path", text=2, path=3) == tn.parse(
         "node c() = 5"

@@ -50,7 +50,7 @@ def checked_network(spec: Spec, path: str | None = None) -> Network:
 def _problems(expansion: Expansion, net: Network) -> list[Problem]:
     """The mistakes met while expanding, then those that the verifier finds in the graph."""
     met = list(expansion.scope.problems.values())
-    if met:
+    if met or expansion.is_partial or expansion.misspelt:
         net = _with_loose_ends_tied(net, expansion)
     found = find_problems(net, expansion.output_span)
     if found:

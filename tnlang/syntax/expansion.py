@@ -60,14 +60,14 @@ class Expansion:
     def run(self, statements: Sequence[tree.Statement]) -> None:
         for statement in statements:
             try:
-                self.execute(statement)
+                self._execute(statement)
             except Fault as fault:
                 self._report(fault)
                 self.is_partial = True
                 for inner in tree.walk([statement]):
                     self._give_up(tree.declared_by(inner))
 
-    def execute(self, statement: tree.Statement) -> None:
+    def _execute(self, statement: tree.Statement) -> None:
         match statement:
             case tree.NodeStatement():
                 self._add_node(statement)
@@ -109,7 +109,7 @@ class Expansion:
 
     def _repeat(self, loop: tree.Loop) -> None:
         scope, (name, _, span) = self.scope, loop.variable
-        if name.endswith("]"):
+        if loop.variable.is_member:
             raise Fault("a loop variable takes no subscripts", span)
         if not self.turns:
             refuse_if_vast(loop, scope)
@@ -135,7 +135,7 @@ class Expansion:
             raise Fault(f"{keyword} '{pattern.name}' needs a value", pattern.span)
         value = None if code is None else self.scope.value(code)
         members = self.scope.members(pattern)
-        self.scope.steps.spend(len(members), pattern.span)
+        self.scope.definitions.spend(len(members), pattern.span)
         values = self._spread(keyword, binding, value, len(members))
         for name, value in zip(members, values, strict=True):
             self.scope.declare(name, keyword, pattern.span)
@@ -150,7 +150,7 @@ class Expansion:
         pattern = binding.pattern
         if not isinstance(value, list) or (keyword == "let" and not pattern.is_range):
             return [value] * count
-        if not pattern.subscripts and not pattern.name.endswith("]"):
+        if not pattern.is_member:
             raise Fault(f"{keyword} '{pattern.name}' takes one number, not a list", binding.span)
         if keyword != "let" or len(value) != count:
             value = self.scope.flatten(value, binding.span)[0]

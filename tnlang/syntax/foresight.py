@@ -20,8 +20,8 @@ def refuse_if_vast(loop: tree.Loop, scope: Scope) -> None:
 
 def _steps(statements: Sequence[tree.Statement], scope: Scope) -> Iterator[int]:
     for statement in statements:
-        for pattern in tree.declared_by(statement):
-            yield scope.count(pattern) if pattern.is_range else 1
+        if isinstance(statement, tree.Indices | tree.NodeStatement):
+            yield sum(scope.count(p) if p.is_range else 1 for p in tree.declared_by(statement))
         if isinstance(statement, tree.Choice) and scope.holds(statement.condition):
             yield from _steps(statement.body, scope)
         if not isinstance(statement, tree.Loop) or statement.variable.name in scope.values:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Complex, Integral
 from typing import Any
 
-from tnlang.errors import Problem, SpecError, suggestion
+from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir.expressions import MAX_INTEGER_BITS
 from tnlang.ir.names import split_name
 from tnlang.ir.printer import expression_text, value_text
@@ -27,16 +27,16 @@ def with_overrides(text: str, overrides: Mapping[str, Any], path: str | None) ->
     """The text with other values for some of its top-level `let`, `dim` and `rank` names."""
     statements = read_statements(text, path)
     bindings = _top_level_bindings(statements)
-    edits: list[Edit] = []
+    edits: dict[Span, Edit] = {}
     by_member: dict[str, str] = {}
     for key, value in overrides.items():
         name = _declared_name(key, bindings, statements, text, path)
         written = _override_text(name, value, path)
         if name in bindings and (len(bindings[name]) == 1 or not written.startswith("[")):
-            edits += [set_value(binding, written) for binding in bindings[name]]
+            edits |= {binding.span: set_value(binding, written) for binding in bindings[name]}
         else:
             by_member[name] = written
-    text = edited(text, edits)
+    text = edited(text, edits.values())
     # Which members a declaration holds can depend on the values just written.
     return edited(text, _member_edits(text, by_member, path)) if by_member else text
 
@@ -47,7 +47,7 @@ def _top_level_bindings(statements: Sequence[tree.Statement]) -> dict[str, list[
     for statement in statements:
         for binding in statement.bindings if isinstance(statement, tree.Definition) else ():
             family = split_name(binding.pattern.name)[0]
-            if binding.pattern.subscripts or family != binding.pattern.name:
+            if binding.pattern.is_member:
                 families[family].append(binding)
             else:
                 plain[family] = [binding]
@@ -56,24 +56,30 @@ def _top_level_bindings(statements: Sequence[tree.Statement]) -> dict[str, list[
 
 def _declared_name(
     key: str,
-    bindings: Mapping[str, Any],
+    bindings: Mapping[str, list[tree.Binding]],
     statements: Sequence[tree.Statement],
     text: str,
     path: str | None,
 ) -> str:
     name = unicodedata.normalize("NFC", key.replace(" ", ""))
     family = split_name(name)[0]
-    if family in bindings:
+    top_level = {binding.pattern.span for binding in bindings.get(family, ())}
+    others = [
+        pattern
+        for statement in tree.walk(statements)
+        for pattern in tree.declared_by(statement)
+        if split_name(pattern.name)[0] == family and pattern.span not in top_level
+    ]
+    # To set a family, all of it must be within reach.
+    if top_level and (not others or name != family or not bindings[family][0].pattern.is_member):
         return name
+    if others:
+        message = f"cannot set '{key}': it is not a top-level let, dim or rank"
+        raise SpecError([Problem(message, others[0].span)], text, path)
     # Python itself folds the names of keyword arguments: ϕ arrives as φ.
     for declared in bindings:
         if unicodedata.normalize("NFKC", declared) == name:
             return declared
-    for statement in tree.walk(statements):
-        for pattern in tree.declared_by(statement):
-            if split_name(pattern.name)[0] == family:
-                message = f"cannot set '{key}': it is not a top-level let, dim or rank"
-                raise SpecError([Problem(message, pattern.span)], text, path)
     hint = suggestion(family, bindings) or f"; it has {', '.join(list(bindings)[:20]) or 'none'}"
     raise SpecError(f"cannot set '{key}': the spec has no such let, dim or rank{hint}", text, path)
 

@@ -191,6 +191,8 @@ def _advice(found: str, accepted: set[str]) -> str:
 
 def _foreign_characters(text: str) -> Iterator[Problem]:
     """Symbols from outside ASCII, as pasted from a paper, and control characters."""
+    if not re.search(r"[^ -~\t\r\n]", text):  # much quicker than the scan below
+        return
     if "\0" in text:
         message = "a NUL character: is the file UTF-16 or binary? Save it as UTF-8"
         yield Problem(message, _span_at(text, text.index("\0")))

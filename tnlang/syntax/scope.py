@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir import Expression, Formula, Number, Table, apply, evaluate, names_in
 from tnlang.ir.expressions import IntegerTooLargeError
-from tnlang.ir.names import FUNCTIONS, LAWS, member_name, split_name
+from tnlang.ir.names import BUILT_INS, FUNCTIONS, LAWS, member_name, split_name
 from tnlang.syntax.limits import MAX_FORMULA_TERMS, MAX_OPERATIONS, MAX_STEPS, Allowance, Refusal
 from tnlang.syntax.tree import Code, Pattern, Range, Term
 
@@ -51,6 +51,7 @@ class Scope:
         self.problems: dict[Span | None, Problem] = {}  # the first at each place
         self.broken: set[str] = set()  # families whose declaration failed
         self.steps = Allowance(MAX_STEPS, "steps of expansion (loop turns, nodes and indices)")
+        self.definitions = Allowance(MAX_STEPS, "lets, dims and ranks")
         self.operations = Allowance(MAX_OPERATIONS, "terms (of expressions, axes and constants)")
         self._tables: dict[int, tuple[list[Any], Table]] = {}
 
@@ -79,7 +80,8 @@ class Scope:
             has = f"runs from {members[0]} to {members[-1]}" if members[1:] else f"is {members[0]}"
             note = ("it is declared here", self.declared[members[0]].span)
             return Fault(f"'{name}' is not declared; the family '{family}' {has}", span, note)
-        hint = suggestion(family, {split_name(other)[0] for other in fitting})
+        known = [split_name(other)[0] for other in fitting]
+        hint = suggestion(family, [*known, *(BUILT_INS if "let" in kinds else ())])
         return Fault(f"'{name}' is not declared{hint or ' before this use'}", span)
 
     def members(self, pattern: Pattern) -> list[str]:
@@ -176,11 +178,13 @@ class Scope:
             shape.append(len(first))
             first = first[0] if first else 0
         self.operations.spend(sum(accumulate(shape, mul)), span)
-        for length in (*shape[1:], None):
-            found = {len(row) if isinstance(row, list) else None for row in rows}
-            if found - {length}:
-                raise Fault("the rows of this list differ in length or depth", span)
-            rows = rows if length is None else list(chain.from_iterable(rows))
+        ragged = Fault("the rows of this list differ in length or depth", span)
+        for length in shape[1:]:
+            if set(map(type, rows)) != {list} or set(map(len, rows)) != {length}:
+                raise ragged
+            rows = list(chain.from_iterable(rows))
+        if list in set(map(type, rows)):
+            raise ragged
         return rows, tuple(shape)
 
     def table(self, rows: list[Any], span: Span) -> Table:

@@ -45,6 +45,10 @@ class Pattern(NamedTuple):
     span: Span
 
     @property
+    def is_member(self) -> bool:
+        return bool(self.subscripts) or self.name.endswith("]")
+
+    @property
     def is_range(self) -> bool:
         return any(subscript.last is not None for subscript in self.subscripts)
 
