@@ -1,3 +1,4 @@
+import contextlib
 import io
 import struct
 import zipfile
@@ -200,10 +201,32 @@ def test_a_photo_is_turned_as_viewers_turn_it():
     np.testing.assert_array_equal(read_data("x.png"), np.rot90(GREY, -1))
 
 
-def test_an_animation_has_a_leading_axis():
-    first, second = Image.fromarray(COLOUR), Image.fromarray(255 - COLOUR)
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((5, 6), {}),
+        ((5, 6), {"byteorder": ">", "compression": "zlib"}),
+        ((5, 6, 2), {"photometric": "minisblack", "planarconfig": "contig"}),
+        ((5, 6, 4), {"photometric": "rgb", "extrasamples": ["unspecified"]}),
+        ((3, 5, 6), {"photometric": "rgb", "planarconfig": "separate"}),
+    ],
+)
+def test_a_scientific_tiff_is_exact_or_refused(dtype, shape, options):
+    tifffile = pytest.importorskip("tifffile")
+    pixels = np.random.default_rng(0).integers(-(2**31), 2**31, size=shape).astype(dtype)
+    tifffile.imwrite("x.tif", pixels, **options)
+    must_be_read = not options and dtype in ("u1", "u2", "i2", "i4", "f4")
+    with contextlib.suppress(() if must_be_read else DataError):
+        expected = np.moveaxis(pixels, 0, -1) if shape[0] == 3 else pixels
+        np.testing.assert_array_equal(read_data("x.tif"), expected)
+
+
+@pytest.mark.parametrize("pixels", [GREY, COLOUR])
+def test_an_animation_has_a_leading_axis(pixels):
+    first, second = Image.fromarray(pixels), Image.fromarray(255 - pixels)
     first.save("x.gif", save_all=True, append_images=[second])
-    np.testing.assert_array_equal(read_data("x.gif"), [COLOUR, 255 - COLOUR])
+    np.testing.assert_array_equal(read_data("x.gif"), [pixels, 255 - pixels])
 
 
 @pytest.mark.parametrize(

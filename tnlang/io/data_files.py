@@ -33,7 +33,7 @@ def read_data(name: PathLike, wanted: Wanted = None) -> np.ndarray | Coordinates
     if suffix in _ARCHIVES:
         key = _choose_key(path, array_names(path), key)
         return read_arrays(path, {key: wanted})[key]
-    with reading(path, "an image" if suffix in _IMAGES else f"a {suffix} file"):
+    with reading(path, "an image that Pillow reads" if suffix in _IMAGES else f"a {suffix} file"):
         if suffix == ".npy":
             return as_numbers(read_npy(path))
         if suffix == ".tns":
