@@ -12,46 +12,57 @@ from tnlang.runtime import Memo
 
 # An update knows the squared error only to rounding, so smaller errors need the residual itself.
 _LEAST_ESTIMATED_ERROR = 1e-5
+# Once a sweep leaves this share of the error, steps are stretched. Below 2, that raises no loss.
+_SLOW, _RELAXATION = 0.6, 1.3
 
 
 def alternate(
     problem: LeastSquares, arrays: Arrays, free: Sequence[str], watch: Watch, noise: float
 ) -> Arrays:
-    """Sweep until the watch says to stop. Each sweep starts a little beyond the last one's end."""
+    """Sweep until the watch says to stop. Slow sweeps start a little beyond the last one's end."""
     memo = Memo()
     arrays = balanced(arrays, free)
-    error, previous, momentum = math.inf, None, 0.5
-    if noise:
-        error = problem.error(arrays)
+    error = problem.error(arrays) if noise else math.inf
+    previous, momentum, is_slow = arrays, 0.5, False
     while watch.reason is None:
         # A model that explains nothing yet would only be shrunk to zero.
         level = noise and noise * min(error**2, 0.1) * max(1 - error**2, 0)
         swept = None
-        if previous is not None:
+        if is_slow and len(watch.errors) > 2:
             ahead = {n: arrays[n] + momentum * (arrays[n] - previous[n]) for n in free}
-            swept = sweep(problem, arrays | ahead, free, memo, level)
+            swept = sweep(problem, arrays | ahead, free, memo, level, _RELAXATION)
             if swept[1] <= error:
                 momentum = min(1.2 * momentum + 0.02, 1.0)
             else:
                 swept, momentum = None, momentum / 2
-        previous = arrays if watch.errors else None
-        arrays, error = swept or sweep(problem, arrays, free, memo, level)
+        previous, before = arrays, error
+        arrays, error = swept or sweep(
+            problem, arrays, free, memo, level, _RELAXATION if is_slow else 1
+        )
+        is_slow = error > _SLOW * before
         watch.record(arrays, error)
     return arrays
 
 
 def sweep(
-    problem: LeastSquares, arrays: Arrays, free: Sequence[str], memo: Memo, noise: float = 0.0
+    problem: LeastSquares,
+    arrays: Arrays,
+    free: Sequence[str],
+    memo: Memo,
+    noise: float = 0.0,
+    relaxation: float = 1.0,
 ) -> tuple[Arrays, float]:
-    """Give each free node in turn its best array. Returns the new arrays and their error."""
+    """Move each free node in turn to its best array, or past it. Returns the new error too."""
     arrays = dict(arrays)
     for name in free:
         memo.keep(arrays)
-        equations, old = problem.equations(arrays, name, memo), arrays[name]
-        ridge = noise and noise * old.size / (squared_norm(old) or 1.0)
-        solution = equations.solve(equations.layout.fold(old), ridge)
-        arrays[name] = equations.layout.unfold(solution)
-    error = problem.error_of(problem.energy - equations.gain(solution))
+        equations = problem.equations(arrays, name, memo)
+        old = equations.layout.fold(arrays[name])
+        new = equations.solve(old, noise and noise * old.size / (squared_norm(old) or 1.0))
+        if relaxation != 1:
+            new += (relaxation - 1) * (new - old)
+        arrays[name] = equations.layout.unfold(new)
+    error = problem.error_of(problem.energy - equations.gain(new))
     return arrays, error if error > _LEAST_ESTIMATED_ERROR else problem.error(arrays)
 
 

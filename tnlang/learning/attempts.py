@@ -5,23 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.learning.compression import Compressed
 from tnlang.learning.model import Step
-from tnlang.learning.plain import Arrays
+from tnlang.learning.plain import Arrays, plain_form
 from tnlang.learning.posterior import explore
 from tnlang.learning.refining import Refined, refine
-from tnlang.learning.starts import first_start, later_start
+from tnlang.learning.spectral import peel
+from tnlang.learning.starts import first_start, is_tree, later_start
 from tnlang.learning.targets import Target
 
 EXACT = 1e-7
 _STALL, _FINAL_STALL = 1e-3, 2e-5
 _MOST_SWEEPS = 1000
+# Errors below this are not trusted unless they come from the whole residual.
+_LEAST_INFERRED_ERROR = 1e-5
 # The hot stage of sampling takes about this long, in modelled nanoseconds, within these sweeps.
 _HOT_TIME, _HOT_SWEEPS = 0.3e9, (8, 100)
+# A fit overfits once its held-out error has been this far above its least for so many sweeps.
+_OVERFITTED, _PATIENCE = 1.005, 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Task:
     target: Target
     training: Target
     held_out: Target | None
+    compressed: Compressed | None
     net: Network
     fixed: Arrays
     init: Arrays
@@ -40,13 +46,18 @@ class Task:
     def free(self) -> list[str]:
         return [name for name in self.net.inputs if name not in self.fixed]
 
+    def sweep_cost(self) -> float:
+        if self.compressed is not None and self.tol is None:
+            return self.compressed.target.sweep_cost(self.compressed.net)
+        return self.training.sweep_cost(self.net)
+
 
 @dataclass(frozen=True)
 class Outcome:
     """Where an attempt stands. `error` is on the data that it was fitted to."""
 
     arrays: Arrays
-    error: float
+    error: float = math.inf
     validation_error: float | None = None
     reason: str = "interrupted"
     history: list[Step] = field(default_factory=list)
@@ -64,121 +75,149 @@ Observer = Callable[[Outcome], None]
 def attempt(task: Task, observe: Observer | None, number: int) -> Outcome:
     """Fit the training data from start number `number`."""
     rng = np.random.default_rng([task.seed, number])
-    if number:
-        arrays = later_start(task.training, task.net, rng, task.fixed)
+    run, small = _Run(task, task.training, observe), task.compressed
+    start = later_start if number else first_start
+    given = task.fixed if number else task.init | task.fixed
+    if task.target.dense is not None and not (number or given) and is_tree(task.net):
+        run.start_by_svd(task.target.dense, rng)
+    elif small is not None:
+        run.start(small.lengthen(start(small.target, small.net, rng, {})))
+        run.refine(_STALL, small)
+        if task.tol is None:
+            return run.outcome
     else:
-        arrays = first_start(task.training, task.net, rng, task.init | task.fixed)
-    stages = _Stages(task, task.training, observe, Outcome(arrays, math.inf))
-    if not task.target.is_partial:
-        return stages.refine(_STALL)
-    sweeps = round(_HOT_TIME / task.training.sweep_cost(task.net))
-    cautious = stages.explore(rng, int(np.clip(sweeps, *_HOT_SWEEPS)))
-    return cautious if cautious.reason != "converged" else stages.refine_while_it_helps()
+        run.start(start(task.training, task.net, rng, given))
+    if task.target.is_partial:
+        run.explore(rng, int(np.clip(_HOT_TIME / task.sweep_cost(), *_HOT_SWEEPS)))
+        if not run.is_over():
+            run.refine_while_it_helps()
+    elif not run.is_over():
+        run.refine(_STALL)
+    return run.outcome
 
 
 def polish(task: Task, observe: Observer | None, best: Outcome) -> Outcome:
     """Finish the best attempt, on all the data and in the way that held-out data preferred."""
-    stages = _Stages(replace(task, held_out=None), task.target, observe, best)
+    run = _Run(replace(task, held_out=None), task.target, observe)
+    run.resume(best)
     if best.is_regularised:
-        return stages.explore(np.random.default_rng([task.seed, 0, 1]), hot_sweeps=0)
-    return stages.refine(_FINAL_STALL)
-
-
-class _Stages:
-    """Runs solvers one after another, and keeps the history of the arrays that they pass on."""
-
-    def __init__(
-        self, task: Task, target: Target, observe: Observer | None, outcome: Outcome
-    ) -> None:
-        self._task, self._target, self._observe = task, target, observe
-        self._history = list(outcome.history)
-        self._parameters = task.net.num_parameters or 0
-        self._options: dict[str, Any] = {
-            "free": task.free,
-            "tol": task.tol,
-            "deadline": task.deadline,
-        }
-        self._outcome = outcome
-        if observe is not None:
-            observe(outcome)
-
-    def explore(self, rng: np.random.Generator, hot_sweeps: int) -> Outcome:
-        def on_sweep(arrays: Arrays, error: float) -> None:
-            self._note(arrays, error, "sample")
-
-        found = explore(
-            self._target,
-            self._task.net,
-            self._outcome.arrays,
-            rng,
-            hot_sweeps=hot_sweeps,
-            on_sweep=on_sweep,
-            **self._options,
-        )
-        if not self._history or self._history[-1].error != found.error:
-            self._note(found.arrays, found.error, "mean" if found.sweeps else "start")
-        self._outcome = replace(self._judged(found), is_regularised=found.error > 10 * EXACT)
-        return self._outcome
-
-    def refine(self, stall: float) -> Outcome:
-        return self._judged(self._refined(stall, lambda *_: None))
-
-    def refine_while_it_helps(self) -> Outcome:
-        """Refine, but go back to where the held-out error was least if it ends much higher."""
-        best = self._outcome
-
-        def judge(arrays: Arrays, error: float) -> None:
-            nonlocal best
-            outcome = self._judged(Refined(arrays, error, 0, "converged"))
-            if outcome.score < best.score:
-                best = replace(outcome, is_regularised=True)
-            elif (
-                outcome.score > _OVERFITTED * best.score
-                and len(self._history) > len(best.history) + _PATIENCE
-            ):
-                raise _OverfittingError
-
-        try:
-            last = self._judged(self._refined(_STALL, judge))
-        except _OverfittingError:
-            return best
-        return last if last.score <= _OVERFITTED * best.score or last.score < EXACT else best
-
-    def _refined(self, stall: float, judge: Callable[[Arrays, float], None]) -> Refined:
-        def on_sweep(arrays: Arrays, error: float) -> None:
-            self._note(arrays, error, "sweep")
-            judge(arrays, error)
-
-        # With a tolerance, slow progress is worth having as long as it would get there.
-        has_goal = self._task.tol is not None and stall == _STALL
-        return refine(
-            self._target,
-            self._task.net,
-            self._outcome.arrays,
-            sweeps=_MOST_SWEEPS,
-            stall=_FINAL_STALL if has_goal else stall,
-            give_up=has_goal,
-            on_sweep=on_sweep,
-            **self._options,
-        )
-
-    def _note(self, arrays: Arrays, error: float, change: str) -> None:
-        self._history.append(Step(self._parameters, error, change))
-        if self._observe is not None:
-            self._observe(Outcome(arrays, error, history=self._history))
-
-    def _judged(self, found: Refined) -> Outcome:
-        held_out = self._task.held_out
-        validation_error = self._outcome.validation_error
-        if held_out is not None:
-            validation_error = held_out.error(self._task.net, found.arrays)
-        return Outcome(
-            found.arrays, found.error, validation_error, found.reason, list(self._history)
-        )
-
-
-_OVERFITTED, _PATIENCE = 1.005, 5
+        run.explore(np.random.default_rng([task.seed, 0, 1]), hot_sweeps=0)
+    elif task.compressed is not None and task.tol is None:
+        run.refine(_FINAL_STALL, task.compressed)
+        run.refine(5 * _FINAL_STALL)
+    else:
+        run.refine(_FINAL_STALL)
+    return run.outcome
 
 
 class _OverfittingError(Exception):
-    pass
+    """Ends a solver from within its callback."""
+
+
+class _Run:
+    """Takes arrays through one solver after another, and keeps their history."""
+
+    outcome: Outcome
+
+    def __init__(self, task: Task, target: Target, observe: Observer | None) -> None:
+        self._task, self._target, self._observe = task, target, observe or (lambda _: None)
+        self._parameters = task.net.num_parameters or 0
+
+    def resume(self, outcome: Outcome) -> None:
+        self.outcome, self._history = outcome, list(outcome.history)
+        self._observe(outcome)
+
+    def start(self, arrays: Arrays) -> None:
+        self.resume(Outcome(arrays))
+
+    def start_by_svd(self, tensor: np.ndarray, rng: np.random.Generator) -> None:
+        plain, tol = plain_form(self._task.net), self._task.tol
+        peeled, error = peel(plain.network, tensor, rng)
+        arrays = plain.collect(peeled, plain.sources)
+        self.start(arrays)
+        if error > _LEAST_INFERRED_ERROR:
+            self._note(arrays, error, "svd")
+            reason = "tol" if tol is not None and error <= tol else "converged"
+            self.outcome = self._judged(Refined(arrays, error, 0, reason))
+
+    def is_over(self) -> bool:
+        """Whether the time is up or the tolerance surely met."""
+        is_met = self.outcome.reason == "tol" and self.outcome.error > _LEAST_INFERRED_ERROR
+        return is_met or self.outcome.reason == "time_limit"
+
+    def explore(self, rng: np.random.Generator, hot_sweeps: int) -> None:
+        task = self._task
+        found = explore(
+            self._target,
+            task.net,
+            self.outcome.arrays,
+            rng,
+            free=task.free,
+            hot_sweeps=hot_sweeps,
+            tol=task.tol,
+            deadline=task.deadline,
+            on_sweep=lambda arrays, error: self._note(arrays, error, "sample"),
+        )
+        if not self._history or self._history[-1].error != found.error:
+            self._note(found.arrays, found.error, "mean" if found.sweeps else "start")
+        is_regularised = found.error > 10 * EXACT and found.reason != "tol"
+        self.outcome = replace(self._judged(found), is_regularised=is_regularised)
+
+    def refine(
+        self,
+        stall: float,
+        small: Compressed | None = None,
+        judge: Callable[[Arrays, float], None] = lambda *_: None,
+    ) -> None:
+        task = self._task
+        lengthen = small.lengthen if small else dict
+
+        def on_sweep(arrays: Arrays, error: float) -> None:
+            self._note(lengthen(arrays), error, "sweep")
+            judge(arrays, error)
+
+        # With a tolerance, slow progress is worth having as long as it would get there.
+        has_goal = task.tol is not None and stall == _STALL
+        found = refine(
+            small.target if small else self._target,
+            small.net if small else task.net,
+            small.shorten(self.outcome.arrays) if small else self.outcome.arrays,
+            free=task.free,
+            sweeps=_MOST_SWEEPS,
+            tol=task.tol,
+            stall=_FINAL_STALL if has_goal else stall,
+            give_up=has_goal,
+            deadline=task.deadline,
+            on_sweep=on_sweep,
+        )
+        self.outcome = self._judged(found._replace(arrays=lengthen(found.arrays)))
+
+    def refine_while_it_helps(self) -> None:
+        """Refine, but go back to where the held-out error was least if it ends higher."""
+        best = self.outcome
+
+        def judge(arrays: Arrays, error: float) -> None:
+            nonlocal best
+            now = self._judged(Refined(arrays, error, 0, "converged"))
+            is_stale = len(now.history) > len(best.history) + _PATIENCE
+            if now.score < best.score:
+                best = replace(now, is_regularised=True)
+            elif is_stale and now.score > _OVERFITTED * best.score:
+                raise _OverfittingError
+
+        try:
+            self.refine(_STALL, judge=judge)
+        except _OverfittingError:
+            self.outcome = best
+        if self.outcome.score > max(_OVERFITTED * best.score, EXACT):
+            self.outcome = best
+
+    def _note(self, arrays: Arrays, error: float, change: str) -> None:
+        self._history.append(Step(self._parameters, error, change))
+        self._observe(Outcome(arrays, error, history=self._history))
+
+    def _judged(self, found: Refined) -> Outcome:
+        held_out, validation_error = self._task.held_out, self.outcome.validation_error
+        if held_out is not None:
+            validation_error = held_out.error(self._task.net, found.arrays)
+        return Outcome(found.arrays, found.error, validation_error, found.reason, [*self._history])

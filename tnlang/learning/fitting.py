@@ -15,6 +15,7 @@ import numpy as np
 from tnlang.errors import DataError
 from tnlang.learning.attempts import EXACT, Outcome, Task, attempt, polish
 from tnlang.learning.checks import check_count, check_number, input_arrays
+from tnlang.learning.compression import compress
 from tnlang.learning.data import Loss
 from tnlang.learning.model import Model, with_shapes
 from tnlang.learning.results import finish
@@ -108,8 +109,11 @@ def _task_for(
         raise DataError(f"the network has nothing to fit: {cause}")
     if init:
         init = scaled(net, init, init, 1 / target.unit)
-    training, held_out = target.split(np.random.default_rng([seed, 0, 2]))
-    return Task(target, training, held_out, net, fixed, init, tol, deadline, seed)
+    rng = np.random.default_rng([seed, 0, 2])
+    training, held_out = target.split(rng)
+    is_plain = not (fixed or init or target.dense is None or is_tree(net))
+    compressed = compress(target, net, rng) if is_plain else None
+    return Task(target, training, held_out, compressed, net, fixed, init, tol, deadline, seed)
 
 
 class _Record:
@@ -162,7 +166,7 @@ def _best_attempt(task: Task, record: _Record, restarts: int | None, executor: A
     best = record.add(attempt(task, record.observe, 0), was_observed=True)
     if _is_final(task, best) or restarts == 0 or (restarts is None and not _may_be_stuck(task)):
         return best
-    sweep_cost = task.training.sweep_cost(task.net)
+    sweep_cost = task.sweep_cost()
     spent, scores = sweep_cost * len(best.history), [best.score]
     numbers = range(1, 1 + (restarts or min(_MOST_RESTARTS, int(_RESTART_TIME / spent))))
     observe = record.observe if executor is None else None

@@ -8,13 +8,29 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.learning.equations import Layout
 from tnlang.learning.plain import Arrays, legs_of, plain_form
+from tnlang.learning.spectral import leading_part, own_legs, unfolding
 from tnlang.learning.targets.base import Target
 
 
 def first_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
     """The most promising arrays for the inputs that are not given."""
-    return later_start(target, net, rng, given)
+    plain = plain_form(net)
+    if target.dense is None or len(plain.sources) > len(net.inputs):
+        return later_start(target, net, rng, given)
+    arrays, legs = _drawn(target, net, rng, given), legs_of(net)
+    tensor = target.dense.reshape([net.extents[leg] for leg in legs])
+    spread = plain.spread(arrays)
+    nodes = [name for name in plain.sources if name not in given]
+    for name in nodes:
+        if own := own_legs(plain.network, name):
+            layout = Layout(plain.network, name, own, ())
+            columns = layout.fold(spread[name])[:, 0].copy()
+            basis, _ = leading_part(unfolding(tensor, legs, own), columns.shape[1], rng)
+            columns[:, : basis.shape[1]] = basis * np.linalg.norm(columns) / columns.shape[1] ** 0.5
+            spread[name] = layout.unfold(columns)
+    return arrays | plain.collect(spread, nodes)
 
 
 def later_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
@@ -28,18 +44,24 @@ def random_start(
     given: Mapping[str, np.ndarray] | None = None,
 ) -> Arrays:
     """Random arrays for the inputs that are not given, so that the model's norm is the data's."""
-    arrays, problem = dict(given or {}), target.problem(net)
-    known = problem.plain.spread(arrays).values()
-    dtype = np.result_type(target.dtype, *{array.dtype for array in known})
-    drawn = [name for name in net.inputs if name not in arrays]
-    for name in drawn:
-        node = net.node_by_name[name]
-        # Each node takes its share of every index, which keeps long products near 1.
-        share = math.prod([net.extents[i] ** (1 / len(net.ends[i])) for i in node.indices])
-        array = standard_normal(rng, net.shape_of(node.axes), dtype)
-        arrays[name] = np.asarray(array / math.sqrt(share))
+    arrays, problem = _drawn(target, net, rng, given or {}), target.problem(net)
+    drawn = [name for name in net.inputs if name not in (given or {})]
     norm = problem.norm(problem.plain.spread(arrays)) if drawn else 0
     return scaled(net, arrays, drawn, 1 / norm) if 0 < norm < math.inf else arrays
+
+
+def _drawn(
+    target: Target, net: Network, rng: np.random.Generator, given: Mapping[str, np.ndarray]
+) -> Arrays:
+    arrays = dict(given)
+    dtype = np.result_type(target.dtype, *{a.dtype for a in plain_form(net).spread(given).values()})
+    for name, shape in net.inputs.items():
+        if name not in given:
+            # Each node takes its share of every index, which keeps long products near 1.
+            indices = net.node_by_name[name].indices
+            share = math.prod([net.extents[i] ** (1 / len(net.ends[i])) for i in indices])
+            arrays[name] = np.asarray(standard_normal(rng, shape, dtype) / math.sqrt(share))
+    return arrays
 
 
 def standard_normal(
@@ -66,6 +88,4 @@ def is_tree(net: Network) -> bool:
             return False
         joined = parts[ends[0]] | parts[ends[-1]]
         parts |= dict.fromkeys(joined, joined)
-    return len(plain.sources) == len(net.inputs) and not any(
-        c.ndim for c in plain.constants.values()
-    )
+    return len(plain.sources) == len(net.inputs) and not plain.constants

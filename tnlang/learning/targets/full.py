@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.ir import Network, Node
-from tnlang.learning.environments import DoubleLayer, double_layer, overlap, two_layers
+from tnlang.learning.environments import DoubleLayer, Overlap, double_layer, overlap, two_layers
 from tnlang.learning.equations import Equations
 from tnlang.learning.plain import Arrays, PlainForm, network_of, plain_form
 from tnlang.learning.targets.base import LeastSquares, Target, squared_norm, time_of
@@ -50,7 +50,6 @@ class FullProblem(LeastSquares):
     ) -> None:
         self.plain, self.reference = plain, reference
         self._terms, self.energy, self._factored = terms, energy, factored
-        self._overlaps = [overlap(plain.network, term.network) for term in terms]
 
     def error(self, arrays: Arrays) -> float:
         return self.error_of(self._objective(arrays))
@@ -94,6 +93,10 @@ class FullProblem(LeastSquares):
         return time_of(flops, calls)
 
     @cached_property
+    def _overlaps(self) -> list[Overlap]:
+        return [overlap(self.plain.network, term.network) for term in self._terms]
+
+    @cached_property
     def _double_layer(self) -> DoubleLayer:
         return double_layer(self.plain.network, self._factored)
 
@@ -115,27 +118,33 @@ class DenseProblem(FullProblem):
         energy: float,
         reference: float = 1.0,
         factored: bool = True,
+        lost: float = 0.0,
     ) -> None:
         super().__init__(plain, [dense_term(plain.network, data)], energy, reference, factored)
-        self._data = data
+        self._data, self._lost = data, lost
 
     @cached_property
     def value(self) -> Kernel:
         return kernel(self.plain.network)
 
     def residual(self, arrays: Arrays) -> np.ndarray:
-        return np.asarray(self._data - self.value(arrays))
+        value = self.value(arrays)
+        # Without a memo, the product of several arrays is a new one, and can take the result.
+        is_spare = len(self.plain.network.nodes) > 1 and np.can_cast(self._data.dtype, value.dtype)
+        return np.asarray(np.subtract(self._data, value, out=value if is_spare else None))
 
     def gradients(self, arrays: Arrays, names: Sequence[str]) -> tuple[float, Arrays]:
         residual = self.residual(arrays)
         pulled = pull_back(self.plain, residual, arrays, names)
-        return squared_norm(residual), {name: -2 * array for name, array in pulled.items()}
+        return squared_norm(residual) + self._lost, {
+            name: -2 * array for name, array in pulled.items()
+        }
 
     def sweep_cost(self, names: Sequence[str]) -> float:
         return super().sweep_cost(names) + 1.5 * self._data.size
 
     def _objective(self, arrays: Arrays) -> float:
-        return squared_norm(self.residual(arrays))
+        return squared_norm(self.residual(arrays)) + self._lost
 
 
 def pull_back(plain: PlainForm, data: np.ndarray, arrays: Arrays, names: Sequence[str]) -> Arrays:
@@ -146,20 +155,20 @@ def pull_back(plain: PlainForm, data: np.ndarray, arrays: Arrays, names: Sequenc
 
 
 class DenseTarget(Target):
-    """An array with no missing entry."""
+    """An array with no missing entry. `lost` is the squared norm of a part that it leaves out."""
 
     dense: np.ndarray
 
-    def __init__(self, data: np.ndarray, unit: float) -> None:
+    def __init__(self, data: np.ndarray, unit: float, lost: float = 0.0) -> None:
         self.dense, self.unit, self.shape, self.dtype = data, unit, data.shape, data.dtype
-        self._energy = squared_norm(data)
+        self._energy, self._lost = squared_norm(data) + lost, lost
 
     def problem(self, net: Network) -> DenseProblem:
-        return DenseProblem(plain_form(net), self.dense, self._energy)
+        return DenseProblem(plain_form(net), self.dense, self._energy, lost=self._lost)
 
     def residual(self, net: Network, arrays: Mapping[str, np.ndarray]) -> Target:
         problem = self.problem(net)
-        return DenseTarget(problem.residual(problem.plain.spread(arrays)), self.unit)
+        return DenseTarget(problem.residual(problem.plain.spread(arrays)), self.unit, self._lost)
 
 
 class NetworkTarget(Target):
