@@ -55,7 +55,7 @@ def sweep(
     """Move each free node in turn to its best array, or past it. Returns the new error too."""
     arrays = dict(arrays)
     for name in free:
-        memo.keep(arrays)
+        memo.keep([*arrays.values(), *problem.data])
         equations = problem.equations(arrays, name, memo)
         old = equations.layout.fold(arrays[name])
         new = equations.solve(old, noise and noise * old.size / (squared_norm(old) or 1.0))

@@ -55,7 +55,7 @@ class _Chain:
         problem = self._problem
         self._balance()
         for name, variance in self._variances.items():
-            self._memo.keep(self.sample)
+            self._memo.keep([*self.sample.values(), *problem.data])
             equations = problem.equations(self.sample, name, self._memo)
             layout, unexplained = equations.layout, min(max(self.error, _EXACT / 10) ** 2, 1)
             noise = min(heat * unexplained, 1) * problem.reference**2 / self._observations

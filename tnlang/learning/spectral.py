@@ -67,11 +67,13 @@ def leading_part(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `rank` left singular vectors, and the coefficients of the columns along them."""
     rows, columns = matrix.shape
-    if rows > 5 * (rank + _OVERSAMPLING) and columns > rank + _OVERSAMPLING:
-        # Few vectors of many come from subspace iteration.
-        basis = rng.standard_normal((rows, rank + _OVERSAMPLING))
-        for _ in range(2):
-            basis = np.linalg.qr(matrix @ (basis.conj().T @ matrix).conj().T).Q
+    width = rank + _OVERSAMPLING
+    if rows > 3 * width and columns > width:
+        # Few vectors of many come from a step of subspace iteration, begun on a sample of columns.
+        sample = matrix[:, rng.choice(columns, min(columns, 8 * width), replace=False)]
+        basis = sample @ (sample.conj().T @ rng.standard_normal((rows, width)))
+        basis = np.linalg.qr(basis).Q
+        basis = np.linalg.qr(matrix @ (basis.conj().T @ matrix).conj().T).Q
     elif rows > columns:
         basis = np.linalg.qr(matrix).Q
     else:

@@ -104,6 +104,8 @@ class LeastSquares(Problem):
     # The squared norm of the data, and the norm that errors are relative to.
     energy: float
     reference: float
+    # The arrays besides the network's that its kernels read.
+    data: Sequence[np.ndarray] = ()
 
     @abstractmethod
     def equations(self, arrays: Arrays, name: str, memo: Memo) -> Equations:

@@ -50,6 +50,7 @@ class FullProblem(LeastSquares):
     ) -> None:
         self.plain, self.reference = plain, reference
         self._terms, self.energy, self._factored = terms, energy, factored
+        self.data = [array for term in terms for array in term.arrays.values()]
 
     def error(self, arrays: Arrays) -> float:
         return self.error_of(self._objective(arrays))
