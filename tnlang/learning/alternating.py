@@ -14,6 +14,8 @@ from tnlang.runtime import Memo
 _LEAST_ESTIMATED_ERROR = 1e-5
 # Once a sweep leaves this share of the error, steps are stretched. Below 2, that raises no loss.
 _SLOW, _RELAXATION = 0.6, 1.3
+# With more numbers than this, stale partial results are dropped at once, not sweep by sweep.
+_LARGE = 200_000
 
 
 def alternate(
@@ -54,8 +56,10 @@ def sweep(
 ) -> tuple[Arrays, float]:
     """Move each free node in turn to its best array, or past it. Returns the new error too."""
     arrays = dict(arrays)
+    is_large = sum([array.size for array in (*arrays.values(), *problem.data)]) > _LARGE
     for name in free:
-        memo.keep([*arrays.values(), *problem.data])
+        if is_large or name == free[0]:
+            memo.keep([*arrays.values(), *problem.data])
         equations = problem.equations(arrays, name, memo)
         old = equations.layout.fold(arrays[name])
         new = equations.solve(old, noise and noise * old.size / (squared_norm(old) or 1.0))

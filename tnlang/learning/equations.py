@@ -52,7 +52,10 @@ class Equations(NamedTuple):
         if len(self.factors) > 1:
             return _solve_kronecker(self.factors, self.rhs, old, ridge)
         gram, damping = damped(self.factors[0], ridge)
-        return np.linalg.solve(gram, self.rhs + damping * old)
+        rhs = self.rhs + damping * old
+        if old.shape[2] > 2 * old.shape[1]:  # for many columns, a product beats triangular solves
+            return old + np.linalg.inv(gram) @ (rhs - gram @ old)
+        return np.linalg.solve(gram, rhs)
 
     def gain(self, x: np.ndarray) -> float:
         """How much less the squared residual is with the folded array x than with zeros."""
@@ -87,11 +90,14 @@ def _solve_kronecker(
 
 def _weights(diagonal: np.ndarray) -> np.ndarray:
     """The scale of each unknown, kept above zero."""
-    return diagonal.real + (_LEAST_DIAGONAL * abs(diagonal.sum()) / diagonal.size + _TINY)
+    total = abs(np.add.reduce(diagonal, None).item())
+    return diagonal.real + (_LEAST_DIAGONAL * total / diagonal.size + _TINY)
 
 
 def _apply(factors: Sequence[np.ndarray], x: np.ndarray) -> np.ndarray:
     """Multiply by a Kronecker product: each factor acts on the leading axis and moves it last."""
+    if len(factors) == 1:
+        return factors[0] @ x
     count, _, columns = x.shape
     for factor in factors:
         x = x.reshape(count, factor.shape[-1], -1).mT @ factor.mT

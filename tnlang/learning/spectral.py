@@ -51,7 +51,7 @@ def peel(net: Network, tensor: np.ndarray, rng: np.random.Generator) -> tuple[Ar
         matrix = unfolding(rest, held, known)
         if waiting:
             rank = math.prod(sizes(bonds))
-            matrix, rest = leading_part(matrix, rank, rng)
+            matrix, rest = leading_part(matrix, rank, rng, iterations=2)
             if excess := rank - len(rest):
                 matrix = np.pad(matrix, [(0, 0), (0, excess)])
                 rest = np.pad(rest, [(0, excess), (0, 0)])
@@ -63,17 +63,18 @@ def peel(net: Network, tensor: np.ndarray, rng: np.random.Generator) -> tuple[Ar
 
 
 def leading_part(
-    matrix: np.ndarray, rank: int, rng: np.random.Generator
+    matrix: np.ndarray, rank: int, rng: np.random.Generator, iterations: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `rank` left singular vectors, and the coefficients of the columns along them."""
     rows, columns = matrix.shape
     width = rank + _OVERSAMPLING
     if rows > 3 * width and columns > width:
-        # Few vectors of many come from a step of subspace iteration, begun on a sample of columns.
+        # Few vectors of many come from subspace iteration, begun on a sample of columns.
         sample = matrix[:, rng.choice(columns, min(columns, 8 * width), replace=False)]
         basis = sample @ (sample.conj().T @ rng.standard_normal((rows, width)))
         basis = np.linalg.qr(basis).Q
-        basis = np.linalg.qr(matrix @ (basis.conj().T @ matrix).conj().T).Q
+        for _ in range(iterations):
+            basis = np.linalg.qr(matrix @ (basis.conj().T @ matrix).conj().T).Q
     elif rows > columns:
         basis = np.linalg.qr(matrix).Q
     else:
