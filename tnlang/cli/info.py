@@ -44,17 +44,15 @@ def info(spec: str, as_json: bool, overrides: dict[str, str], **compile_options:
     try:
         facts |= _plan_facts(net, formulas, compile_options)
     finally:  # what is known of a network is worth showing even when its plan is refused
-        click.echo(json.dumps(facts) if as_json else "\n".join(_lines(net, formulas, facts)))
+        text = json.dumps(facts) if as_json else "\n".join(_lines(net, formulas, facts))
+        click.echo(text.encode())  # names may be Greek, whatever the locale
 
 
 def _plan_facts(net: Network, formulas: Formulas, compile_options: Any) -> dict[str, Any]:
     if not net.open_dims:
         program = runtime.compile(net, **compile_options)
-        figures = {name: getattr(program, name) for name in _PLAN_FIGURES}
-        return {
-            "flops_formula": formulas.total(program.index_sets()),
-            "plan": str(program),
-        } | figures
+        facts = {name: getattr(program, name) for name in _PLAN_FIGURES}
+        return facts | {"flops_formula": formulas.total(program.index_sets()), "plan": str(program)}
     # An order needs sizes, but the memory that stand-ins would take says nothing.
     stand_in = with_sizes(net, dict.fromkeys(net.open_dims, _STAND_IN_SIZE))
     program = runtime.compile(stand_in, **compile_options | {"memory_limit": sys.float_info.max})
@@ -85,9 +83,9 @@ def _shape_text(net: Network, formulas: Formulas, axes: Axes) -> str:
     symbolic = ", ".join(formulas.total([axis]) for axis in axes)
     shape = net.shape_of(axes)
     numeric = ", ".join(map(str, shape))
-    return (
-        f"({symbolic})" if None in shape or numeric == symbolic else f"({symbolic}) = ({numeric})"
-    )
+    if None in shape or numeric == symbolic:
+        return f"({symbolic})"
+    return f"({symbolic}) = ({numeric})"
 
 
 def _count_text(formula: str, count: int | None) -> str:

@@ -8,6 +8,7 @@ import re
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -135,10 +136,13 @@ def executor_at(address: str | None) -> Iterator[Any]:
         yield None
         return
     with needs_extra("dask"):
-        from distributed import Client
+        from distributed import Client, KilledWorker
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise Error(f"no Dask scheduler answers at {address!r}: {error}") from None
-    with client:
-        yield client
+    try:
+        with client:
+            yield client
+    except (KilledWorker, CancelledError) as error:
+        raise Error(f"the cluster at {address!r} gave the work up: {error}") from None
