@@ -23,8 +23,9 @@ from tnlang.learning.starts import scaled
 from tnlang.learning.targets.full import DenseTarget
 
 _EFFORT = 20 * SECOND
-# Models larger than this get more effort in proportion, up to a limit.
-_USUAL_SIZE, _MOST_EXTRA = 15_000, 3.5
+# Tensors with fewer entries than this get less effort, and models larger than this get more.
+_USUAL_ENTRIES, _USUAL_SIZE = 45_000, 15_000
+_LEAST_SHARE, _MOST_SHARE = 0.05, 3.5
 _RACE_SHARE = 0.6
 # How many models walk on, and the share of the remaining effort that they get.
 _WALKS = ((2, 0.5), (1, 1.0))
@@ -34,14 +35,17 @@ _EXACT_ROUNDS = 3
 
 
 def auto(
-    run: Run, spec: Network, start: Candidate | None, may_factor: bool, effort: float = _EFFORT
+    run: Run, spec: Network, start: Candidate | None, may_factor: bool, share: float = 1.0
 ) -> None:
     """Search over the legs of `spec`. `start` is the spec itself, fitted, if a person wrote it."""
     goal = run.task.goal
     field, size = choose_seeds(run, spec, start, may_factor)
-    run.effort = effort * (1 if size == math.inf else np.clip(size / _USUAL_SIZE, 1, _MOST_EXTRA))
+    run.effort = share * _effort(spec, size)
     race = [partial(climb, seed=seed, size=size) for seed in field]
-    leaders = sorted(_share_out(run, race, _RACE_SHARE), key=goal.promise)
+    ends = _share_out(run, race, _RACE_SHARE)
+    if start is not None:
+        run.favour(ends[0])  # The spec is not rewritten for a model that is merely as good.
+    leaders = sorted(ends, key=goal.promise)
 
     if goal.is_exact and goal.is_reached(leaders[0]):
         _find_smaller_exact(run, leaders[0], spec)
@@ -50,13 +54,21 @@ def auto(
     if error < judged_error(run.best) and not goal.is_reached(run.best):
         _search_smoothed(run, spec, start, may_factor, widths, error)
         return
-    for count, share in _WALKS:
+    for count, part in _WALKS:
         walks = [partial(wander, model=model, patience=_LOSSY_PATIENCE) for model in leaders]
-        leaders = sorted(_share_out(run, walks[:count], share), key=goal.promise)
+        leaders = sorted(_share_out(run, walks[:count], part), key=goal.promise)
     # Effort limits the hunt for a better model, but not the way to a first one that will do.
-    if run.task.held_out is None and not goal.is_reached(run.best):
+    if not goal.is_reached(run.best):
         run.effort = math.inf
         settle(run, run.best, goal)
+
+
+def _effort(spec: Network, size: float) -> float:
+    entries = min(math.prod(spec.shape), _USUAL_ENTRIES)
+    extra = 1 if size == math.inf else max(size / _USUAL_SIZE, 1)
+    return _EFFORT * min(
+        max(math.sqrt(entries / _USUAL_ENTRIES), _LEAST_SHARE) * extra, _MOST_SHARE
+    )
 
 
 def _share_out(run: Run, branches: Sequence[Branch], share: float) -> list[Candidate]:
@@ -95,7 +107,7 @@ def _search_smoothed(
     inner = run.aside(replace(task, target=DenseTarget(dense / norm, 1), held_out=None, goal=goal))
     inner.start(run.best.net, "start from the best model")
     fitted = start and inner.start(start.net, "start from the spec")
-    auto(inner, spec, fitted, may_factor, max(run.effort - run.spent, _EFFORT / 4))
+    auto(inner, spec, fitted, may_factor, 1 - _RACE_SHARE)
 
     net = inner.best.net
     arrays = scaled(net, inner.best.arrays, net.inputs, norm)

@@ -10,7 +10,7 @@ from tnlang.learning.search.candidate import Candidate
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.growth import Increment, Site, all_sites, increments
 from tnlang.learning.search.metric import Metric
-from tnlang.learning.search.run import COOLING, SETUP, Run, Sweeps
+from tnlang.learning.search.run import COOLING, Run, Sweeps, setup_cost
 from tnlang.learning.search.shrinking import decrements, truncation
 from tnlang.learning.search.tidying import balanced, merged_where_free, tidied
 
@@ -80,7 +80,9 @@ def _smaller(run: Run, model: Candidate, goal: Goal, with_splits: bool) -> Candi
     else:
         allowed = max(goal.tol**2 - model.error**2, 0) / 4
     options = decrements(balanced(model, task.frozen), task.frozen, allowed, with_splits)
-    run.spent += 3 * task.target.sweep_cost(model.net) + 2 * SETUP * len(model.net.nodes)
+    run.spent += 3 * task.target.sweep_cost(model.net) + setup_cost(model.net) * len(
+        model.net.nodes
+    )
 
     tried = 0
     for option, _ in options:

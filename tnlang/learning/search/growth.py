@@ -21,7 +21,7 @@ from tnlang.learning.search.candidate import Candidate, common, is_leg, others, 
 from tnlang.learning.search.carry import Slices
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.metric import Metric, Whitening
-from tnlang.learning.search.run import SETUP, Run
+from tnlang.learning.search.run import Run, setup_cost
 from tnlang.learning.search.tidying import equalising
 from tnlang.learning.targets import Target
 from tnlang.learning.targets.base import squared_norm
@@ -83,7 +83,7 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
         elif not run.is_late:
             gain, slices = _leading_slices(model, opening, residual, metric, memo)
             guesses.append((score(opening, gain), opening, slices))
-            run.spent += SETUP + effort_per_node
+            run.spent += setup_cost(model.net) + effort_per_node
     guesses.sort(key=lambda guess: -guess[0])
 
     found = []
@@ -92,7 +92,9 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
             grown, error = _fitted(model, opening, slices, residual, sweeps)
             gain = model.error - error
             found.append(Increment(grown, opening.site, gain, score(opening, gain)))
-            run.spent += len(opening.site) * (SETUP + (sweeps + 1) * effort_per_node)
+            run.spent += len(opening.site) * (
+                setup_cost(model.net) + (sweeps + 1) * effort_per_node
+            )
     return sorted(found, key=lambda increment: -increment.score)
 
 

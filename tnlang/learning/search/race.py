@@ -26,6 +26,8 @@ _MOST_GROWTH = 1.5
 # Shrinking at these multiples of the error on the way up lets nodes split while they are small.
 _RUNGS = (1.6, 1.25)
 _RESTARTS = 3
+# A factoring gets seeds if its tree is within this factor of the best.
+_NEARLY_BEST = 1.25
 
 
 class Seed(NamedTuple):
@@ -56,7 +58,7 @@ def choose_seeds(
         elif isinstance(target, NetworkTarget):
             known = _own_network(run, target, spec, may_factor and start is None)
             size = min([size] + [model.parameters for model in known])
-        field = _from_scratch(run, spec, factorings, size) + [Seed(model) for model in known]
+        field = [Seed(model) for model in known] + _from_scratch(run, spec, factorings, size)
     if start is not None:
         nets = [start.net] + [seeds.factored(start.net, factoring) for factoring in factorings[:1]]
         field = [Seed(replace(start, net=net)) for net in nets] + field
@@ -74,12 +76,9 @@ def _best_tree(
         factorings = factorings if sharp in [{}, *factorings] else [*factorings, sharp]
     nets = [seeds.factored(spec, factoring) for factoring in factorings]
     trees = run.branch_out([partial(tree_at, net=n, threshold=threshold) for n in nets], math.inf)
-    useful = [
-        factoring
-        for factoring, tree in zip(factorings, trees, strict=True)
-        if level.size_needed(tree) < level.size_needed(whole)
-    ]
-    return min([whole, *trees], key=level.size_needed), useful
+    best = min([whole, *trees], key=level.size_needed)
+    limit = min(level.size_needed(whole), _NEARLY_BEST * level.size_needed(best))
+    return best, [f for f, t in zip(factorings, trees, strict=True) if level.size_needed(t) < limit]
 
 
 def _own_network(
@@ -107,6 +106,8 @@ def _from_scratch(run: Run, spec: Network, factorings: list[Factoring], size: fl
     order = len(seeds.rank_one(spec).nodes)
     if order > 2 or run.task.target.dense is None:
         options.append((seeds.rank_one(spec), "rank one", _sites_with_room, True))
+    if order > 3 and not factored and _may_be_lossy(goal):
+        options.append((seeds.lattice(spec, _LATTICE_SHARE * size), "a ring", all_sites, False))
     if order > 2:
         rank = cuts.largest if cuts and goal.budget == math.inf else 2
         options.append((seeds.cp(spec, rank), "CP", bond_sites, False))
@@ -114,6 +115,10 @@ def _from_scratch(run: Run, spec: Network, factorings: list[Factoring], size: fl
             options.append((seeds.tucker(spec, 2), "a Tucker core", bond_sites, True))
     limit = min(goal.budget, _MOST_GROWTH * size)
     return [Seed(*option) for option in options if (option[0].num_parameters or 0) <= limit]
+
+
+def _may_be_lossy(goal: Goal) -> bool:
+    return goal.budget < math.inf or not goal.is_exact
 
 
 def _sites_with_room(run: Run, net: Network) -> list[Site]:
@@ -129,7 +134,7 @@ def climb(run: Run, seed: Seed, size: float) -> Candidate:
         return settle(run, trimmed(run, seed.start), goal)
 
     capped, model = goal.capped(size), run.start(seed.start, f"start from {seed.name}")
-    if seed.with_splits and (goal.budget < math.inf or not goal.is_exact):
+    if seed.with_splits and _may_be_lossy(goal):
         for factor in _RUNGS:
             model = settle(run, model, goal.scaled(factor).capped(size), seed.sites)
     model = grow(run, model, capped, seed.sites)

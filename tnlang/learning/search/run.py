@@ -25,8 +25,6 @@ from tnlang.runtime.executors import parallel_map
 
 # Effort is an estimate of nanoseconds made from sizes alone, so that no result depends on a clock.
 SECOND = 1e9
-# The effort of compiling what one node of a new network needs.
-SETUP = 1e6
 
 # Stages of a fit, each a ridge and a number of sweeps. Without a ridge, the nodes on a loop drift
 # towards huge arrays that cancel, where sweeps crawl and truncation does great harm.
@@ -35,8 +33,15 @@ COOLING = ((0.3, 25),)
 
 # The effort that one fit may take.
 _LONGEST_FIT = 2 * SECOND
+# With fewer observations, the prior of sampling outweighs the data.
+_FEWEST_SAMPLED = 20
 # A fit that has come this far is likely exact, and gets this many sweeps to become so.
 _NO_NOISE, _FINISHING_SWEEPS = 1e-3, 100
+
+
+def setup_cost(net: Network) -> float:
+    """The effort of compiling what one node of a new network needs."""
+    return 4e5 + 2.5e4 * len(net.nodes) * min(len(net.nodes), 16)
 
 
 class OutOfTime(Exception):
@@ -122,6 +127,10 @@ class Run:
         self._consider(candidate)
         return candidate
 
+    def favour(self, candidate: Candidate) -> None:
+        """Let a model that was recorded win a tie with the best."""
+        self._best = min(candidate, self.best, key=self.task.goal.rank)
+
     def fit_random(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
         """Fit a network from random arrays."""
         candidate = Candidate(net, random_start(self.task.target, net, self.rng), change)
@@ -172,7 +181,7 @@ def _fit(
     share = min(1, _LONGEST_FIT / cost / (sweeps.most + sum(count for _, count in cooling)))
     stages = [(ridge, math.ceil(share * count)) for ridge, count in (*cooling, (0, sweeps.most))]
     error, done = math.inf, 0
-    if sweeps.cooling and target.is_partial:
+    if sweeps.cooling and target.is_partial and target.observations >= _FEWEST_SAMPLED:
         arrays, error, done, _ = explore(
             target, net, arrays, rng, hot_sweeps=sweeps.hot, deadline=task.deadline
         )
@@ -194,7 +203,7 @@ def _fit(
     if error <= task.goal.tol:  # sweeps only estimate it
         error = target.error(net, arrays)
     held_out_error = task.held_out.error(net, arrays) if task.held_out else None
-    effort = 2 * SETUP * len(net.nodes) + (done + 1) * cost
+    effort = setup_cost(net) * len(net.nodes) + (done + 1) * cost
     return replace(candidate, arrays=arrays, error=error, held_out_error=held_out_error), effort
 
 

@@ -27,12 +27,12 @@ def tidied(model: Candidate, frozen: Frozen) -> Candidate:
 
 
 def merged_where_free(model: Candidate, frozen: Frozen) -> Candidate:
-    """Merge nodes for as long as that adds no parameters."""
+    """Merge nodes for as long as that saves parameters."""
     while True:
         pairs = itertools.combinations(frozen.free_nodes(model.net), 2)
         savings = {pair: _merging_saves(model, frozen, *pair) for pair in pairs}
         best = max(savings, key=savings.__getitem__, default=None)
-        if best is None or savings[best] < 0:
+        if best is None or savings[best] <= 0:
             return model
         merged = tidied(carry.merge_nodes(model, *best), frozen)
         model = replace(model, net=merged.net, arrays=merged.arrays, change=merged.change)
@@ -43,7 +43,7 @@ def _merging_saves(model: Candidate, frozen: Frozen, first: str, second: str) ->
     indices = {*net.node_by_name[first].indices, *net.node_by_name[second].indices}
     summed = {i for i in indices if not is_leg(net, i) and set(net.ends[i]) <= {first, second}}
     if summed & frozen.bonds:
-        return -1
+        return 0
     return model.arrays[first].size + model.arrays[second].size - size_of(net, indices - summed)
 
 
