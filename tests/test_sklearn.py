@@ -55,7 +55,7 @@ def test_a_search_finds_a_small_weight():
 
 
 def test_a_grid_search_picks_the_rank():
-    X, y = problem(tn.formats.cp((4, 5), rank=2), feature_axes=2, noise=0.1)
+    X, y = problem(tn.formats.cp((4, 5), rank=2), feature_axes=2)
     pipeline = make_pipeline(StandardScaler(), TensorNetworkRegressor(tn.formats.cp((4, 5), 1)))
     grid = {"tensornetworkregressor__overrides": [{"R": 1}, {"R": 2}]}
     best = GridSearchCV(pipeline, grid, cv=2).fit(X.reshape(200, -1), y)

@@ -36,6 +36,12 @@ def test_fused_axes_come_back_from_to_dense():
     assert np.allclose(to_quimb(model).to_dense(*net.output), model.to_dense())
 
 
+def test_a_conjugated_input_and_a_tie_to_it():
+    net = tn.parse("leg i, j : 2; node A(i) = conj(A); node B(j) = A")
+    network = to_quimb(tn.Model(net, {"A": [1, 2j]}))
+    assert np.allclose(network.to_dense(["i"], ["j"]), [[1, 2j], [-2j, 4]])
+
+
 def test_a_matrix_product_state():
     state = qtn.MPS_rand_state(5, bond_dim=3, dtype="complex128", seed=0)
     model = from_quimb(state)

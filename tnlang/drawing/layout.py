@@ -224,7 +224,7 @@ def _upright(points: Points, pairs: Pairs) -> Points:
     elongation = (points**2).sum() / (abs(points) ** 2).sum()
     if abs(elongation) > 0.05:
         return _in_reading_order(points * np.exp(-0.5j * np.angle(elongation)))
-    first, second, *_ = np.flatnonzero(abs(points) > abs(points).max() / 2)
+    first, second, *_ = np.flatnonzero(abs(points) >= np.median(abs(points)) / 2)
     points = points * np.exp(1j * (np.pi / 2 - np.angle(points[first])))
     points = points if points[second].real > 0 else -points.conj()
     squareness = _squareness(points, pairs)

@@ -25,6 +25,7 @@ def to_quimb(model: Model) -> Any:
     tensors = tensors_of(model)
     net = model.network
     # To quimb, an index is open exactly when it has one end. One more tensor mends each exception.
+    # Those are single precision, so that they widen nothing.
     shared_legs, mends = {}, []
     for index in net.indices:
         size, has_one_end = net.extents[index.name], len(net.ends[index.name]) == 1

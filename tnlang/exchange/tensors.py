@@ -32,9 +32,8 @@ def tensors_of(model: Model) -> list[Tensor]:
     ]
     # Factors go to different nodes, since their product alone may be out of range.
     for number, factor in enumerate(net.scale):
-        arrays[number % len(arrays)] = arrays[number % len(arrays)] * evaluate(
-            factor, net.size_values
-        )
+        place = number % len(arrays)
+        arrays[place] = arrays[place] * evaluate(factor, net.size_values)
     return [
         Tensor(node.name, node.indices, array)
         for node, array in zip(net.nodes, arrays, strict=True)
@@ -42,11 +41,8 @@ def tensors_of(model: Model) -> list[Tensor]:
 
 
 def _array_of(model: Model, node: Node) -> NDArray[Any]:
-    content = node.content
-    if not isinstance(content, Input | Tie):
-        return constant_array(model.network, node)
-    source = model.network.node_by_name[content.target] if isinstance(content, Tie) else node
-    array = (
-        model.arrays[source.name] if isinstance(source.content, Input) else _array_of(model, source)
-    )
-    return array.conj() if content.conjugate else array
+    net, content = model.network, node.content
+    source = net.node_by_name[content.target] if isinstance(content, Tie) else node
+    is_given = source.name in model.arrays
+    array = model.arrays[source.name] if is_given else constant_array(net, source)
+    return array.conj() if isinstance(content, Input | Tie) and content.conjugate else array
