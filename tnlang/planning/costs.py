@@ -19,7 +19,7 @@ COPY_CALL = 220.0
 _OTHER_LIBRARY_COPY = 3000.0
 _MULTIPLY_ADD = 0.017
 _WORK_PER_THREAD = 2**18  # multiply-adds
-_THREAD_START = 70e3
+_THREAD_START = 70e3  # mostly data moving between the cores' caches
 # Work on static operands is done once, so it counts for this much of a call.
 STATIC_SHARE = 0.01
 _MOST_STORED = 2**26  # elements
@@ -66,21 +66,18 @@ def matmul_time(
     if m == n == 1:
         each = 6 + 0.08 * k
     elif m == 1 or n == 1:
-        each = 20 + _threaded(0.08, work, backend) + (m * n if crossed else 0.05 * m * n)
+        each = 20 + _shared(0.08 * work, work, backend) + (m * n if crossed else 0.05 * m * n)
     elif backend.avx512 and work <= _LARGEST_UNPACKED and not crossed:
         moving = 0.0
         if left and right:  # BLAS then works along the columns, and scatters what it writes
             m, n, moving = n, m, 0.2 * m * n * (m * n > _FIRST_CACHE)
         moving += 0.02 * m * k + (0.02 if k * n <= _FIRST_CACHE else 0.07) * k * n
-        each = 18 + _MULTIPLY_ADD * max(m, 4) * k * (n + -n % 8) + moving + 0.3 * m
+        each = 18 + _MULTIPLY_ADD * max(m + (m < 16), 4) * k * (n + -n % 8) + moving + 0.3 * m
     else:
         padded = (m + -m % 4) * k * (n + -n % 4)
-        packing = (
-            0.2 * m * k + 0.14 * k * n + (0.1 * m * n + 1.5 * m) / (1 + is_threaded(work, backend))
-        )
-        each = (
-            100 + _threaded(_MULTIPLY_ADD * (1 if backend.avx512 else 2), padded, backend) + packing
-        )
+        packing = 0.2 * m * k + 0.14 * k * n + 0.1 * m * n + 0.3 * traffic_time(m * n) + 1.5 * m
+        arithmetic = _MULTIPLY_ADD * (1 if backend.avx512 else 2) * padded
+        each = 100 + _shared(arithmetic + packing, work, backend)
     if loops == 1:
         return DOT_CALL + each
     return MATMUL_CALL + min(loops, _LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
@@ -93,21 +90,26 @@ def is_threaded(work: int, backend: Backend) -> bool:
     )
 
 
+def exposed_traffic(work: int, backend: Backend) -> float:
+    """The share of a matrix product's memory traffic that its arithmetic does not hide."""
+    return 0.1 if is_threaded(work, backend) else 0.4
+
+
 def handover_time(elements: int) -> float:
     """What a threaded product pays to read a factor that lies in one core's cache."""
     return 0.4 * min(elements, 2**18)
 
 
-def _threaded(rate: float, work: int, backend: Backend) -> float:
-    """Thmoving share the arithmetic; moving data between their caches eats the other gains."""
+def _shared(time: float, work: int, backend: Backend) -> float:
+    """A time on one thread, once BLAS has shared the work out."""
     threads = min(backend.threads, work // _WORK_PER_THREAD)
-    return rate * work if threads < 2 else rate * work / (0.2 + 0.8 * threads) + _THREAD_START
+    return time if threads < 2 else time / (0.1 + 0.9 * threads) + _THREAD_START
 
 
 def scattered_rows_time(elements: int, row: int) -> float:
     """What a tensor adds when it is taken in rows that lie apart, which defeats prefetching."""
     per_row = 0.2 if elements <= CACHED_ELEMENTS else 2 if elements <= 2**18 else 10
-    return per_row * min(elements // row, _LARGEST) + 0.5 * traffic_time(elements)
+    return per_row * min(elements // row, _LARGEST) + (row < 512) * 0.5 * traffic_time(elements)
 
 
 def view_time(size: Callable[[Layout], int], layout: Layout, one: Layout, other: Layout) -> float:
@@ -169,9 +171,9 @@ def step_time(contraction: Contraction, step: Step, backend: Backend) -> float:
     transposed = layouts[0][-1:] != inner[-1:], layouts[1][-1:] == inner[-1:]
     sides = (rows, inner), (inner, columns), (rows, columns)
     time = matmul_time(size(result) // (m * n), m, k, n, transposed, backend)
-    cores = 1 + is_threaded(m * n * k, backend)
+    exposed = exposed_traffic(m * n * k, backend)
     return time + sum(
-        traffic_time(size(layout)) / cores + view_time(size, layout, *pair)
+        exposed * traffic_time(size(layout)) + view_time(size, layout, *pair)
         for layout, pair in zip((*layouts, result), sides, strict=True)
     )
 

@@ -21,6 +21,7 @@ from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
 from tnlang.planning.tree import Tree
 
 _LARGEST_TINY_PRODUCT = 1024
+_USUAL_SIDE = 16  # a guess at the multiply-adds for each entry of a factor, before they are known
 
 
 class _Reading(NamedTuple):
@@ -41,6 +42,7 @@ class _Choice(NamedTuple):
     layout: Layout
     factors: tuple[_Reading, ...] = ()
     matrices: Matrices | None = None
+    threaded: bool = False
 
 
 def search_layouts(tree: Tree, beam: int, backend: Backend, reversible: bool) -> tuple[Step, ...]:
@@ -81,7 +83,7 @@ class _Search:
         steps = StepList(len(self.contraction.operands))
         tensors = [Tensor(slot, layout) for slot, layout in enumerate(self.contraction.operands)]
         for product in products:
-            _, layout, readings, matrices = chosen[product]
+            _, layout, readings, matrices, _ = chosen[product]
             factors = [
                 steps.arrange(steps.arrange(tensors[r.tensor], r.origin.layout), r.layout)
                 for r in readings
@@ -90,10 +92,11 @@ class _Search:
         return steps.finish(tensors[-1], self.contraction)
 
     def _most_promising(self, product: int, options: list[_Choice]) -> list[_Choice]:
-        quickest: dict[Layout, _Choice] = {}
+        quickest: dict[tuple[Layout, bool], _Choice] = {}
         for option in options:
-            if option.layout not in quickest or option.time < quickest[option.layout].time:
-                quickest[option.layout] = option
+            key = option.layout, option.threaded
+            if key not in quickest or option.time < quickest[key].time:
+                quickest[key] = option
         summed, output, end = self.summed_next[product], self.contraction.output, self.end
         size = self.tree.size(product)
 
@@ -103,12 +106,12 @@ class _Search:
                 return choice.time + (layout != output and self.copy_time(layout, output))
             # Neighbours that will not be summed together, or stand together in the output.
             breaks = sum([end[b] - end[a] != (end[a] > self.root) for a, b in pairwise(layout)])
-            must_copy = summed and run_of(layout, summed) is None
-            return (
-                choice.time
-                + 0.01 * size * breaks
-                + ((must_copy and costs.COPY_CALL + 0.5 * size) or 0)
-            )
+            time = choice.time + 0.01 * size * breaks
+            if summed and run_of(layout, summed) is None:
+                time += costs.COPY_CALL + 0.5 * size
+            if not choice.threaded and costs.is_threaded(size * _USUAL_SIDE, self.backend):
+                time += costs.handover_time(size)
+            return time
 
         return sorted(quickest.values(), key=outlook)[: self.beam]
 
@@ -209,9 +212,9 @@ class _Search:
                 for other in others:
                     m, n = size(one.side), size(other.side)
                     loops = elements // (m * n)
-                    moving = traffic
+                    moving = traffic * costs.exposed_traffic(m * n * k, self.backend)
                     if costs.is_threaded(m * n * k, self.backend):
-                        moving = traffic / 2 + self._handover(one) + self._handover(other)
+                        moving += self._handover(one) + self._handover(other)
                     for left, right, rows, columns in ((one, other, m, n), (other, one, n, m)):
                         transposed = left.layout[-1] != inner[-1], right.layout[-1] == inner[-1]
                         time = moving + costs.matmul_time(
@@ -226,19 +229,17 @@ class _Search:
             if time > worst:
                 break
             matrices = Matrices(left.side, inner, right.side)
+            threaded = costs.is_threaded(size(sum(matrices, ())), self.backend)
             loop_labels = tuple(dict.fromkeys(left.loops + right.loops))
             for layout, apart in self._results(product, loop_labels, left.side, right.side):
                 extra = apart and share * costs.scattered_rows_time(elements, size(right.side))
-                yield _Choice(time + extra, layout, (left, right), matrices)
+                yield _Choice(time + extra, layout, (left, right), matrices, threaded)
 
     def _handover(self, reading: _Reading) -> float:
-        _, layout, factors, matrices = reading.origin
-        if reading.layout == layout and (
-            not factors
-            or (matrices and costs.is_threaded(self.size(sum(matrices, ())), self.backend))
-        ):
+        origin = reading.origin
+        if reading.layout == origin.layout and (origin.threaded or not origin.factors):
             return 0.0
-        return costs.handover_time(self.size(layout))
+        return costs.handover_time(self.size(reading.layout))
 
     def _reverse_time(self, left: _Reading, right: _Reading, inner: Layout, loops: int) -> float:
         """The two products that give this one's gradients."""

@@ -57,11 +57,11 @@ class Job:
         # A given order numbers the nodes as written, so they must all stay.
         self.lowered = lower(net, keep_nodes=options.order is not None)
         self.operands = Operands(self.lowered, arguments, bound, store)
-        # With no arguments nothing is worth storing but the result.
-        static = frozenset(self.operands.static if arguments else ())
+        has_inputs = bool(arguments or bound)  # a network of constants is usually run just once
+        static = frozenset(self.operands.static if has_inputs else ())
         calls = options.effort
         if calls is None:
-            calls = USUAL_CALLS if arguments else 1
+            calls = USUAL_CALLS if has_inputs else 1
         self.request = Request(
             self.lowered.contraction._replace(static=static),
             calls,
