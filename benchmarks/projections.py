@@ -1,7 +1,8 @@
 """Applying a random projection, against opt_einsum and cotengra precompiled on their best trees.
 
-The peers get the same drawn cores, and batches already stacked. Each is timed on the trees from
-its own search and on the sweeps from both ends, and keeps its quickest.
+The peers get the same drawn cores as constants, and batches already stacked. Each is tried on the
+trees of its own searches and on sweeps along the chain, and keeps its quickest. That takes
+minutes; `--trees FILE` keeps the choice between runs.
 """
 
 import argparse
@@ -13,11 +14,12 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
+import cotengra
 import numpy as np
 import opt_einsum
 
 import tnlang as tn
-from benchmarks.contractions import peer_calls, search_trees
+from benchmarks.contractions import search_trees
 from benchmarks.timing import best_times, duration
 from tnlang.ir import evaluate
 from tnlang.runtime.constants import constant_array
@@ -25,85 +27,124 @@ from tnlang.sketching.operands import as_operand, batches
 from tnlang.transforms.composing import contract
 
 MAP_RANKS = {"tt": 10, "cp": 25}
+PEERS = {
+    "opt_einsum": [opt_einsum.contract_expression],
+    "cotengra": [
+        partial(cotengra.einsum_expression, sort_contraction_indices=sort) for sort in (False, True)
+    ],
+}
 
 
 def unit_model(net, seed):
-    """A random model whose arrays have norm about sqrt(rank), so that its own is near 1."""
+    """A random model, scaled so that its norm is near 1."""
     arrays = tn.random_arrays(net, seed)
     return tn.Model(net, {name: a / math.sqrt(a.size / a.shape[-1]) for name, a in arrays.items()})
 
 
-def cases(order, size, k):
-    """Each case's name, its projection and its input."""
+def cases(order, size):
+    """Each case's name, its projection as a function of k, and its input."""
     for form in ("tt", "cp", "dense"):
-        shape = (size,) * (min(order, int(math.log(10**5, size))) if form == "dense" else order)
+        if form == "dense":
+            shape = (size,) * min(order, int(math.log(10**5, size)))
+            items = np.random.default_rng(0).standard_normal((32, *shape))
+        else:
+            shape = (size,) * order
+            net = getattr(tn.formats, form)(shape, 10)
+            items = [unit_model(net, seed) for seed in range(32)]
         for kind, rank in MAP_RANKS.items():
-            rp = tn.RandomProjection(shape, k, kind=kind, rank=rank)
-            if form == "dense":
-                items = np.random.default_rng(0).standard_normal((32, *shape))
-            else:
-                net = getattr(tn.formats, form)(shape, 10)
-                items = [unit_model(net, seed) for seed in range(32)]
-            yield f"{kind}_{form}", rp, items[0]
-            yield f"{kind}_{form}_32", rp, items
+            make = partial(tn.RandomProjection, shape, kind=kind, rank=rank)
+            yield f"{kind}_{form}", make, items[0]
+            yield f"{kind}_{form}_32", make, items
 
 
-def as_einsum(rp, x):
-    """The equation, operands and scale of one application."""
-    net, arrays = batches(x)[0][1] if isinstance(x, list) else as_operand(x)
-    net = contract(net, range(len(net.shape))[-len(rp.shape) :], rp.network)
-    operands = [arrays[n.name] if n.name in arrays else constant_array(net, n) for n in net.nodes]
-    return tn.to_einsum(net), operands, math.prod(evaluate(f, net.size_values) for f in net.scale)
+class Einsum:
+    """One application of a projection, as the peers see it."""
+
+    def __init__(self, rp, x):
+        net, arrays = batches(x)[0][1] if isinstance(x, list) else as_operand(x)
+        self.inputs = [arrays[node.name] for node in net.nodes]
+        net = contract(net, range(len(net.shape))[-len(rp.shape) :], rp.network)
+        self.cores = [constant_array(net, node) for node in net.nodes[len(self.inputs) :]]
+        self.equation = tn.to_einsum(net)
+        self.shapes = [array.shape for array in (*self.inputs, *self.cores)]
+        self.scale = math.prod(evaluate(factor, net.size_values) for factor in net.scale)
+
+    def call(self, peer, variant, path):
+        count = len(self.inputs)
+        expression = PEERS[peer][variant](
+            self.equation,
+            *self.shapes[:count],
+            *self.cores,
+            constants=list(range(count, len(self.shapes))),
+            optimize=[tuple(pair) for pair in path],
+        )
+        return partial(expression, *self.inputs)
+
+    def sweeps(self):
+        """Paths along the chain from either end; for a dense input, the map is formed first."""
+        count, total = len(self.inputs), len(self.shapes)
+        if count == 1:
+            chains = [[*range(1, total), 0]]
+        else:
+            chains = [
+                [node for site in sites for node in (site, count + site)[::step]]
+                for sites in (range(count), range(count)[::-1])
+                for step in (1, -1)
+            ]
+        for first, *rest in chains:
+            pairs = zip([first, *range(total, 2 * total - 2)], rest, strict=True)
+            yield opt_einsum.paths.ssa_to_linear(list(pairs))
+
+    def flops(self, path):
+        options = {"shapes": True, "optimize": list(path)}
+        return opt_einsum.contract_path(self.equation, *self.shapes, **options)[1].opt_cost
+
+    def best_trees(self):
+        """For each peer, the variant and the path on which it is quickest."""
+        found = search_trees(self.equation, self.shapes)
+        flops = {tuple(map(tuple, path)): self.flops(path) for path in (*found, *self.sweeps())}
+        paths = [path for path in flops if flops[path] < 3 * min(flops.values())]
+        return {
+            peer: min(
+                [(variant, path) for variant in range(len(variants)) for path in paths],
+                key=lambda choice, peer=peer: seconds_of(self.call(peer, *choice)),
+            )
+            for peer, variants in PEERS.items()
+        }
 
 
-def sweeps(count, order):
-    """Paths along the chain from either end, for `count` input nodes and `order` cores."""
-    for sites in (range(order), range(order)[::-1]):
-        for paired in (False, True):
-            chain = [[site, count + site] if count > 1 else [1 + site] for site in sites]
-            if not paired:
-                chain = [[node] for site in chain for node in site]
-            pairs, front = [], 0 if count == 1 else None
-            for group in chain:
-                if len(group) == 2:
-                    pairs.append(group)
-                    group = [count + order + len(pairs) - 1]
-                if front is not None:
-                    pairs.append([front, *group])
-                    group = [count + order + len(pairs) - 1]
-                (front,) = group
-            yield opt_einsum.paths.ssa_to_linear(pairs)
+def seconds_of(call):
+    """The CPU time of a call, repeated while it is short."""
+    times = []
+    while sum(times) < 0.3 and len(times) < 5:
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
 
 
 def compare(options):
-    trees = (
-        json.loads(options.trees.read_text()) if options.trees and options.trees.exists() else {}
-    )
-    ratios = {}
+    kept = options.trees and options.trees.exists()
+    trees, ratios = json.loads(options.trees.read_text()) if kept else {}, {}
     print("| Map and input | First call | tnlang | opt_einsum | cotengra | Speed-up |")
     print("|---" * 6 + "|")
-    for name, rp, x in cases(options.order, options.size, options.k):
+    for name, make, x in cases(options.order, options.size):
         if options.names and name not in options.names:
             continue
-        equation, operands, scale = as_einsum(rp, x)
-        shapes = [operand.shape for operand in operands]
         if name not in trees:
-            order = len(rp.shape)
-            paths = [*search_trees(equation, shapes), *sweeps(len(shapes) - order, order)]
-            costs = [
-                opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=list(path))[1]
-                for path in paths
-            ]
-            least = min(cost.opt_cost for cost in costs)
-            trees[name] = [p for p, c in zip(paths, costs, strict=True) if c.opt_cost < 3 * least]
+            # On a batch, trying every tree with all the rows would take too long.
+            rows = min(options.k, 100) if name.endswith("_32") else options.k
+            trees[name] = Einsum(make(rows), x).best_trees()
             if options.trees:
                 options.trees.write_text(json.dumps(trees))
+        rp = make(options.k)
+        einsum = Einsum(rp, x)
         start = time.perf_counter()
         value = rp(x)
         first = time.perf_counter() - start
-        calls = [partial(rp, x), *peer_calls(equation, shapes, trees[name], operands).values()]
-        assert np.linalg.norm(value - scale * calls[2]()) < 1e-9 * np.linalg.norm(value), name
-        times = best_times(calls, rounds=3)
+        calls = [partial(rp, x), *[einsum.call(peer, *trees[name][peer]) for peer in PEERS]]
+        assert np.linalg.norm(value - einsum.scale * calls[2]()) < 1e-9 * np.linalg.norm(value)
+        times = best_times(calls, rounds=options.rounds)
         ratios[name] = min(times[1:]) / times[0]
         cells = " | ".join(map(duration, (first, *times)))
         print(f"| `{name}` | {cells} | {ratios[name]:.2f} |", flush=True)
@@ -113,26 +154,22 @@ def compare(options):
 
 
 def growth(options):
-    print("| Order | First call | Later calls | Peak memory | Variance |\n" + "|---" * 5 + "|")
+    print("| Order | First call | Later calls | Variance | Peak memory |\n" + "|---" * 5 + "|")
     for order in (25, 50, 100, 200):
         x = unit_model(tn.formats.tt((options.size,) * order, 10), 0)
         make = partial(tn.RandomProjection, x.shape, options.k, rank=10)
         start, rp = time.perf_counter(), make()
         rp(x)
         first = time.perf_counter() - start
-        times = best_times([partial(rp, x), partial(rp.variance, x)], rounds=1)
+        times = best_times([partial(rp, x)], rounds=options.rounds)
+        start = time.perf_counter()
+        rp.variance(x)
+        cells = " | ".join(map(duration, (first, *times, time.perf_counter() - start)))
         tracemalloc.start()
         make()(x)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        cells = (
-            order,
-            duration(first),
-            duration(times[0]),
-            f"{peak / 1e6:.0f} MB",
-            duration(times[1]),
-        )
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        print(f"| {order} | {cells} | {peak / 1e6:.0f} MB |", flush=True)
 
 
 def main():
@@ -141,6 +178,7 @@ def main():
     parser.add_argument("--order", type=int, default=25)
     parser.add_argument("--size", type=int, default=3, help="of each mode")
     parser.add_argument("-k", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=3, help="of timing, of which the best counts")
     parser.add_argument("--trees", type=Path, help="a JSON file that keeps the peers' trees")
     parser.add_argument("--growth", action="store_true", help="time and memory against the order")
     options = parser.parse_args()

@@ -10,6 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tnlang as tn
+from examples.projection_distortion import measure, reference_cells
 from tests.oracle import oracle
 from tests.strategies import arrays_for, networks
 from tests.transforms.shaped import shaped_networks
@@ -194,3 +195,10 @@ def test_choose_k_is_the_least_that_meets_chebyshevs_bound(kind, rank):
 def test_choose_k_explains_what_it_cannot_do(options, message):
     with pytest.raises(tn.DataError, match=message):
         choose_k((3, 3, 3), **options)
+
+
+def test_sampled_distortions_agree_with_the_reference_values():
+    cells = [c for c in reference_cells() if (c["N"], c["rank"]) in (("12", "5"), ("12", "4"))]
+    distances = [cell["distance"] for cell in measure(cells, 10_000)]
+    assert len(distances) == 15
+    assert np.abs(distances).max() < 4

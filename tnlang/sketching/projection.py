@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tnlang.errors import DataError, LimitError
-from tnlang.ir import Network, Random
+from tnlang.ir import Network
 from tnlang.memory import format_count
 from tnlang.runtime.job import Options
 from tnlang.runtime.operands import ConstantStore
@@ -127,9 +127,7 @@ def _program(
             f"the map holds {format_count(draws)} random numbers, and the limit is "
             f"{format_count(_MOST_DRAWS)}; use kind='tt', with a lower rank or k if need be"
         )
-    projected = contract(net, axes, random_map)
-    has_own_draws = any(isinstance(node.content, Random) for node in net.nodes)
-    return Program(projected, Options(effort=_EFFORT), store={} if has_own_draws else drawn)
+    return Program(contract(net, axes, random_map), Options(effort=_EFFORT), store=drawn)
 
 
 def choose_k(

@@ -57,8 +57,8 @@ def project(
     Each row of the map is a random network: one of `KINDS`, or any network of the right shape.
     `axes` projects only those axes, and the others lead in the result.
 
-    >>> project(formats.cp((3,) * 25, rank=4), k=200, rank=10)
-    <Network of 50 nodes, shape (200,)>
+    >>> project(formats.cp((3,) * 25, rank=4), k=200, rank=10).shape
+    (200,)
     """
     net = as_network(net)
     chosen = chosen_axes(axes, len(net.output))
