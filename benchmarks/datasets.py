@@ -18,6 +18,12 @@ HIDDEN_STRUCTURES: dict[str, Bonds] = {
     "tucker": [((0, 5), 2), ((1, 5), 3), ((2, 5), 4), ((3, 5), 3), ((4, 5), 2)],
     "cp": [((0, 1, 2, 3, 4), 5)],
 }
+LOOPY_STRUCTURES: dict[str, Bonds] = {
+    "ring": HIDDEN_STRUCTURES["ring"],
+    "triangle": HIDDEN_STRUCTURES["triangle"],
+    "hyperloop": [((0, 1, 2), 3), ((2, 3), 3), ((3, 4), 3), ((4, 0), 2)],
+    "hyperchain": [((0, 2, 4), 3), ((0, 1), 2), ((1, 2), 3), ((2, 3), 3), ((3, 4), 2)],
+}
 HIDDEN_SHAPE = (7,) * 5
 
 

@@ -78,7 +78,7 @@ def test_a_sweep_never_raises_the_loss_and_ends_at_a_best_array(kind, net, compl
     assume(net.inputs)
     problem = as_target(data_for(kind, net.shape, complex_valued)[0]).problem(net)
     arrays, free = problem.plain.spread(arrays_for(net, 0, complex_valued)), list(net.inputs)
-    assume(all(problem.gram_order(name) < 200 for name in free))
+    assume(all(shape[1] < 100 for name in free for shape in problem.gram_shapes(name)))
     for _ in range(3):
         before = problem.error(arrays)
         arrays, estimate = sweep(problem, arrays, free, Memo())

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from tnlang.ir import Network
 from tnlang.learning.plain import Arrays
 from tnlang.learning.stopping import Watch
 from tnlang.learning.targets.base import LeastSquares, squared_norm
@@ -12,6 +15,9 @@ from tnlang.runtime import Memo
 
 # An update knows the squared error only to rounding, so smaller errors need the residual itself.
 _LEAST_ESTIMATED_ERROR = 1e-5
+_ROUNDING = 5e-15
+# Along more nodes than this, Gram matrices grow ill-conditioned unless bases stay orthogonal.
+_MOST_UNGAUGED = 8
 # Once a sweep leaves this share of the error, steps are stretched. Below 2, that raises no loss.
 _SLOW, _RELAXATION = 0.6, 1.3
 # With more numbers than this, stale partial results are dropped at once, not sweep by sweep.
@@ -43,6 +49,8 @@ def alternate(
         )
         is_slow = error > _SLOW * before
         watch.record(arrays, error)
+        if error < _ROUNDING:
+            watch.reason = watch.reason or "converged"
     return arrays
 
 
@@ -57,8 +65,8 @@ def sweep(
     """Move each free node in turn to its best array, or past it. Returns the new error too."""
     arrays = dict(arrays)
     is_large = sum([array.size for array in (*arrays.values(), *problem.data)]) > _LARGE
-    for name in free:
-        if is_large or name == free[0]:
+    for position, name in enumerate(free):
+        if is_large or not position:
             memo.keep([*arrays.values(), *problem.data])
         equations = problem.equations(arrays, name, memo)
         old = equations.layout.fold(arrays[name])
@@ -66,8 +74,34 @@ def sweep(
         if relaxation != 1:
             new += (relaxation - 1) * (new - old)
         arrays[name] = equations.layout.unfold(new)
+        if len(free) > _MOST_UNGAUGED:
+            _orthogonalise(problem.plain.network, arrays, name, free[position + 1 :])
     error = problem.error_of(problem.energy - equations.gain(new))
     return arrays, error if error > _LEAST_ESTIMATED_ERROR else problem.error(arrays)
+
+
+def _orthogonalise(net: Network, arrays: Arrays, name: str, later: Sequence[str]) -> None:
+    """Make a node an isometry towards its one neighbour that is updated later, if it has just one.
+
+    The neighbour takes the inverse change. A polar factor, unlike QR, moves smoothly with the
+    array, so that sweeps can still be extrapolated.
+    """
+    indices = net.node_by_name[name].indices
+    ahead = [
+        (i, end) for i in indices if len(net.ends[i]) == 2 for end in net.ends[i] if end in later
+    ]
+    if len(ahead) != 1 or net.index_by_name[ahead[0][0]].kind == "leg":
+        return
+    ((edge, neighbour),) = ahead
+    axis, other_axis = indices.index(edge), net.node_by_name[neighbour].indices.index(edge)
+    fibres = arrays[name].swapaxes(axis, -1)
+    matrix = fibres.reshape(-1, fibres.shape[-1])
+    values, vectors = np.linalg.eigh(matrix.conj().T @ matrix)
+    if values[-1] > 0:
+        roots = np.sqrt(np.maximum(values, 1e-14 * values[-1]))
+        arrays[name] = (fibres @ (vectors / roots @ vectors.conj().T)).swapaxes(axis, -1).copy()
+        other = arrays[neighbour].swapaxes(other_axis, -1) @ (vectors * roots @ vectors.conj().T).T
+        arrays[neighbour] = other.swapaxes(other_axis, -1).copy()
 
 
 def balanced(arrays: Arrays, free: Sequence[str]) -> Arrays:

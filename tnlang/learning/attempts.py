@@ -15,11 +15,11 @@ from tnlang.learning.plain import Arrays, plain_form
 from tnlang.learning.posterior import explore
 from tnlang.learning.refining import Refined, refine
 from tnlang.learning.spectral import peel
-from tnlang.learning.starts import first_start, is_tree, later_start
+from tnlang.learning.starts import good_start, is_tree
 from tnlang.learning.targets import Target
 
 EXACT = 1e-7
-_STALL, _FINAL_STALL = 1e-3, 2e-5
+_STALL, _FINAL_STALL = 1e-3, 5e-5
 _MOST_SWEEPS = 1000
 # Errors below this are not trusted unless they come from the whole residual.
 _LEAST_INFERRED_ERROR = 1e-5
@@ -76,17 +76,16 @@ def attempt(task: Task, observe: Observer | None, number: int) -> Outcome:
     """Fit the training data from start number `number`."""
     rng = np.random.default_rng([task.seed, number])
     run, small = _Run(task, task.training, observe), task.compressed
-    start = later_start if number else first_start
     given = task.fixed if number else task.init | task.fixed
     if task.target.dense is not None and not (number or given) and is_tree(task.net):
         run.start_by_svd(task.target.dense, rng)
     elif small is not None:
-        run.start(small.lengthen(start(small.target, small.net, rng, {})))
+        run.start(small.lengthen(good_start(small.target, small.net, rng, {}, not number)))
         run.refine(_STALL, small)
         if task.tol is None:
             return run.outcome
     else:
-        run.start(start(task.training, task.net, rng, given))
+        run.start(good_start(task.training, task.net, rng, given, not number))
     if task.target.is_partial:
         run.explore(rng, int(np.clip(_HOT_TIME / task.sweep_cost(), *_HOT_SWEEPS)))
         if not run.is_over():

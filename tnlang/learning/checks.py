@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tnlang.errors import DataError, suggestion
+from tnlang.errors import DataError, LimitError, suggestion
 from tnlang.ir import Network
 from tnlang.ir.graph import family_of
 from tnlang.learning.plain import Arrays
+from tnlang.memory import available_memory, format_bytes, format_count
+
+_WORKING_COPIES = 10
+_SURELY_AVAILABLE = 100e6
 
 
 def as_array(data: Any, what: str) -> np.ndarray:
@@ -76,14 +80,24 @@ def input_arrays(net: Network, given: Any, what: str) -> Arrays:
         if not members:
             hint = suggestion(str(name), inputs)
             raise DataError(f"{what} names '{name}', which is not an input of the network{hint}")
-        values = [value] if name in inputs else list(value)
+        values = list(value) if name not in inputs and np.iterable(value) else [value]
         if len(values) != len(members):
             raise DataError(
-                f"{what} gives {len(values)} arrays for the {len(members)} nodes of '{name}'"
+                f"{what} must list an array for each of the {len(members)} nodes '{name}'"
             )
         for member, array in zip(members, values, strict=True):
             arrays[member] = as_floats(array, f"the array for '{member}'")
     return arrays
+
+
+def check_memory(net: Network) -> None:
+    """Refuse a network whose arrays would not fit in memory."""
+    needed = _WORKING_COPIES * 8 * (net.num_parameters or 0)
+    if needed > _SURELY_AVAILABLE and needed > (available := available_memory()):
+        raise LimitError(
+            f"fitting {format_count(net.num_parameters or 0)} parameters needs about "
+            f"{format_bytes(needed)}, but {format_bytes(available)} of memory is available"
+        )
 
 
 def check_number(name: str, value: Any, least: float = 0) -> None:

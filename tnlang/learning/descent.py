@@ -10,7 +10,7 @@ import numpy as np
 
 from tnlang.learning.plain import Arrays
 from tnlang.learning.stopping import Watch
-from tnlang.learning.targets.base import Problem
+from tnlang.learning.targets.base import Problem, unit_of
 
 # This many iterations gain about as much as a sweep of least squares, and count as one.
 ITERATIONS_PER_SWEEP = 10
@@ -26,29 +26,35 @@ class Objective:
         self._dtype = np.result_type(*{inputs[name].dtype for name in free})
         self._cuts = np.cumsum([inputs[name].size for name in free])[:-1]
         self._highest = 0.0
+        # L-BFGS begins with a step of length 1, which this unit makes a tenth of the way to zero.
+        self._unit = unit_of(self._flat(inputs)) / 10
 
     def pack(self, inputs: Arrays) -> np.ndarray:
-        parts = [inputs[n].ravel() for n in self._free]
+        return self._flat(inputs) / self._unit
+
+    def unpack(self, vector: np.ndarray) -> Arrays:
+        parts = np.split((vector * self._unit).view(self._dtype), self._cuts)
+        pairs = zip(self._free, parts, strict=True)
+        return self._inputs | {name: part.reshape(self._inputs[name].shape) for name, part in pairs}
+
+    def _flat(self, inputs: Arrays) -> np.ndarray:
+        parts = [np.ravel(inputs[name]) for name in self._free]
         if self._dtype.kind != "c":
             return np.concatenate(parts).real
         return np.concatenate(parts, dtype=complex).view(float)
-
-    def unpack(self, vector: np.ndarray) -> Arrays:
-        parts = zip(self._free, np.split(vector.copy().view(self._dtype), self._cuts), strict=True)
-        return self._inputs | {n: part.reshape(self._inputs[n].shape) for n, part in parts}
 
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         plain = self._problem.plain
         value, by_node = self._problem.gradients(plain.spread(self.unpack(vector)), self._nodes)
         if not math.isfinite(value):
             # The line search backs away from a high wall, but gives up at an infinite one.
-            return 2 * self._highest + 1, np.zeros_like(vector)
+            return 2 * self._highest, np.zeros_like(vector)
         self._highest = max(self._highest, abs(value))
         gradients: Arrays = {}
         for node, gradient in by_node.items():
             source = plain.sources[node][0]
             gradients[source] = gradients.get(source, 0) + plain.restore(node, gradient)
-        return value, self.pack(gradients)
+        return value, self._flat(gradients) * self._unit
 
 
 def descend(problem: Problem, inputs: Arrays, free: Sequence[str], watch: Watch) -> Arrays:
@@ -56,12 +62,18 @@ def descend(problem: Problem, inputs: Arrays, free: Sequence[str], watch: Watch)
     from scipy.optimize import minimize
 
     objective = Objective(problem, inputs, free)
-    iterations = 0
+    start, iterations = objective.pack(inputs), 0
+    # SciPy bounds its first step in absolute terms, so the objective gets a slope of 1.
+    slope = unit_of(objective(start)[1])
+
+    def scaled(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(vector)
+        return value / slope, gradient / slope
 
     def follow(intermediate_result: Any) -> None:
         nonlocal iterations
         iterations += 1
-        error = problem.error_of(intermediate_result.fun)
+        error = problem.error_of(intermediate_result.fun * slope)
         if iterations % ITERATIONS_PER_SWEEP == 0 or watch.is_met(error) or watch.is_late():
             watch.record(objective.unpack(intermediate_result.x), error)
         if watch.reason is not None:
@@ -69,10 +81,7 @@ def descend(problem: Problem, inputs: Arrays, free: Sequence[str], watch: Watch)
 
     # The watch is the only judge: SciPy's own tests depend on the scale of the loss.
     options: Any = {"ftol": 0, "gtol": 0, "maxiter": 2**30, "maxfun": 2**30, "maxcor": _CORRECTIONS}
-    start = objective.pack(inputs)
-    result = minimize(
-        objective, start, jac=True, method="L-BFGS-B", callback=follow, options=options
-    )
+    result = minimize(scaled, start, jac=True, method="L-BFGS-B", callback=follow, options=options)
     inputs = objective.unpack(result.x)
     if watch.reason is None:
         watch.record(inputs, problem.error(problem.plain.spread(inputs)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.learning.attempts import EXACT, Outcome, Task, attempt, polish
-from tnlang.learning.checks import check_count, check_number, input_arrays
+from tnlang.learning.checks import check_count, check_memory, check_number, input_arrays
 from tnlang.learning.compression import compress
 from tnlang.learning.data import Loss
 from tnlang.learning.model import Model, with_shapes
@@ -107,8 +107,10 @@ def _task_for(
     if len(fixed) == len(net.inputs):
         cause = "all its inputs are fixed" if fixed else "all its nodes are constant or random"
         raise DataError(f"the network has nothing to fit: {cause}")
+    check_memory(net)
     if init:
-        init = scaled(net, init, init, 1 / target.unit)
+        dtype = np.result_type(target.dtype, *{array.dtype for array in (fixed | init).values()})
+        init = scaled(net, {n: a.astype(dtype) for n, a in init.items()}, init, 1 / target.unit)
     rng = np.random.default_rng([seed, 0, 2])
     training, held_out = target.split(rng)
     is_plain = not (fixed or init or target.dense is None or is_tree(net))
@@ -199,7 +201,8 @@ def _may_be_stuck(task: Task) -> bool:
 def _is_enough(task: Task, best: Outcome, scores: list[float], spent: float) -> bool:
     if spent > _RESTART_TIME:
         return True
-    if task.tol is not None or (spent < _CHEAP_TIME and len(scores) <= _CHEAP_RESTARTS):
+    is_cheap = task.target.is_squared and spent < _CHEAP_TIME and len(scores) <= _CHEAP_RESTARTS
+    if task.tol is not None or is_cheap:
         return False
     margin = _AGREEMENT * abs(best.score) + EXACT**2 * abs(best.history[0].error)
     return sum(score <= best.score + margin for score in scores) >= _AGREEING

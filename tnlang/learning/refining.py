@@ -17,7 +17,7 @@ from tnlang.learning.stopping import Watch
 from tnlang.learning.targets.base import LeastSquares, Problem, Target
 from tnlang.runtime import Memo
 
-_LARGEST_GRAM_ORDER = 3000
+_LARGEST_GRAM_ORDER, _LARGEST_GRAM_SIZE = 3000, 1 << 26
 
 
 class Refined(NamedTuple):
@@ -73,7 +73,11 @@ def has_normal_equations(problem: Problem, free: Sequence[str]) -> TypeGuard[Lea
     return (
         isinstance(problem, LeastSquares)
         and len(nodes) == len(free)
-        and all(problem.gram_order(name) <= _LARGEST_GRAM_ORDER for name in nodes)
+        and all(
+            shape[1] <= _LARGEST_GRAM_ORDER and math.prod(shape) <= _LARGEST_GRAM_SIZE
+            for name in nodes
+            for shape in problem.gram_shapes(name)
+        )
     )
 
 

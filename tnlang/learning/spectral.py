@@ -12,6 +12,7 @@ from tnlang.learning.plain import Arrays, legs_of
 from tnlang.learning.targets.base import squared_norm
 
 _OVERSAMPLING = 4
+_SPARSE_ITERATIONS = 12
 
 
 def own_legs(net: Network, name: str) -> list[str]:
@@ -87,3 +88,30 @@ def leading_part(
 
 def leading_vectors(wide: np.ndarray, count: int) -> np.ndarray:
     return np.linalg.eigh(wide @ wide.conj().T).eigenvectors[:, ::-1][:, :count].copy()
+
+
+def sparse_leading_vectors(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """An array of that shape: leading left singular vectors of a matrix, from a sample of entries.
+
+    Only pairs of entries in one column tell anything. An entry's product with itself, and the few
+    largest entries, would drown them.
+    """
+    from scipy.sparse import csr_array, diags_array
+
+    cap = 2 * math.sqrt(squared_norm(values) / len(values))
+    clipped = values * (cap / np.maximum(abs(values), cap)) if cap else values
+    distinct, columns = np.unique(columns, return_inverse=True)
+    matrix = csr_array((clipped, (rows, columns)), (shape[0], len(distinct)))
+    adjoint = matrix.conj().T.tocsr()
+    own = diags_array((abs(matrix) ** 2).sum(axis=1))
+    basis = rng.standard_normal((shape[0], shape[1] + _OVERSAMPLING))
+    for _ in range(_SPARSE_ITERATIONS):
+        basis = np.linalg.qr(basis).Q
+        before, basis = basis, matrix @ (adjoint @ basis) - own @ basis
+    return before @ np.linalg.eigh(before.conj().T @ basis).eigenvectors[:, ::-1][:, : shape[1]]

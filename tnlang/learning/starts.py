@@ -3,38 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from tnlang.errors import DataError
 from tnlang.ir import Network
 from tnlang.learning.equations import Layout
 from tnlang.learning.plain import Arrays, legs_of, plain_form
-from tnlang.learning.spectral import leading_part, own_legs, unfolding
+from tnlang.learning.sampling import places_of
+from tnlang.learning.spectral import leading_part, own_legs, sparse_leading_vectors, unfolding
 from tnlang.learning.targets.base import Target
+from tnlang.learning.targets.entries import EntriesTarget
+
+# Random vectors find a subspace of sparse data soon enough, unless it is this small a part.
+_SPARSE_SPECTRAL_RATIO = 4
+_MOST_DECADES = 40
 
 
-def first_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
-    """The most promising arrays for the inputs that are not given."""
-    plain = plain_form(net)
-    if target.dense is None or len(plain.sources) > len(net.inputs):
-        return later_start(target, net, rng, given)
-    arrays, legs = _drawn(target, net, rng, given), legs_of(net)
+def good_start(
+    target: Target, net: Network, rng: np.random.Generator, given: Arrays, is_first: bool
+) -> Arrays:
+    """Promising arrays for the inputs that are not given. Later starts are more random."""
+    if not target.is_squared:
+        return _loss_start(target, net, rng, given)
+    if len(plain_form(net).sources) > len(net.inputs):
+        return random_start(target, net, rng, given)
+    if isinstance(target, EntriesTarget):
+        return _sparse_start(target, net, rng, given)
+    if target.dense is None or not is_first:
+        return random_start(target, net, rng, given)
+    legs = legs_of(net)
     tensor = target.dense.reshape([net.extents[leg] for leg in legs])
-    spread = plain.spread(arrays)
-    nodes = [name for name in plain.sources if name not in given]
-    for name in nodes:
-        if own := own_legs(plain.network, name):
-            layout = Layout(plain.network, name, own, ())
-            columns = layout.fold(spread[name])[:, 0].copy()
-            basis, _ = leading_part(unfolding(tensor, legs, own), columns.shape[1], rng)
-            columns[:, : basis.shape[1]] = basis * np.linalg.norm(columns) / columns.shape[1] ** 0.5
-            spread[name] = layout.unfold(columns)
-    return arrays | plain.collect(spread, nodes)
 
+    def vectors(own: list[str], count: int) -> np.ndarray:
+        return leading_part(unfolding(tensor, legs, own), count, rng)[0]
 
-def later_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
-    return random_start(target, net, rng, given)
+    return _aligned(net, _drawn(target, net, rng, given), given, vectors)
 
 
 def random_start(
@@ -44,17 +49,14 @@ def random_start(
     given: Mapping[str, np.ndarray] | None = None,
 ) -> Arrays:
     """Random arrays for the inputs that are not given, so that the model's norm is the data's."""
-    arrays, problem = _drawn(target, net, rng, given or {}), target.problem(net)
-    drawn = [name for name in net.inputs if name not in (given or {})]
-    norm = problem.norm(problem.plain.spread(arrays)) if drawn else 0
-    return scaled(net, arrays, drawn, 1 / norm) if 0 < norm < math.inf else arrays
+    return _normalised(target, net, _drawn(target, net, rng, given or {}), given or {})
 
 
 def _drawn(
     target: Target, net: Network, rng: np.random.Generator, given: Mapping[str, np.ndarray]
 ) -> Arrays:
-    arrays = dict(given)
     dtype = np.result_type(target.dtype, *{a.dtype for a in plain_form(net).spread(given).values()})
+    arrays = dict(given)
     for name, shape in net.inputs.items():
         if name not in given:
             # Each node takes its share of every index, which keeps long products near 1.
@@ -62,6 +64,76 @@ def _drawn(
             share = math.prod([net.extents[i] ** (1 / len(net.ends[i])) for i in indices])
             arrays[name] = np.asarray(standard_normal(rng, shape, dtype) / math.sqrt(share))
     return arrays
+
+
+def _normalised(target: Target, net: Network, arrays: Arrays, given: Iterable[str]) -> Arrays:
+    problem, drawn = target.problem(net), [name for name in arrays if name not in given]
+    norm = problem.norm(problem.plain.spread(arrays)) if drawn else 0
+    return scaled(net, arrays, drawn, 1 / norm) if 0 < norm < math.inf else arrays
+
+
+def _aligned(
+    net: Network, arrays: Arrays, given: Arrays, vectors: Callable[[list[str], int], np.ndarray]
+) -> Arrays:
+    """The arrays with the data's `vectors` as their first columns along each node's own legs."""
+    plain = plain_form(net)
+    spread = plain.spread(arrays)
+    nodes = [name for name in plain.sources if name not in given and own_legs(plain.network, name)]
+    for name in nodes:
+        own = own_legs(plain.network, name)
+        layout = Layout(plain.network, name, own, ())
+        columns = layout.fold(spread[name])[:, 0].copy()
+        basis, count = vectors(own, columns.shape[1]), columns.shape[1]
+        columns[:, : basis.shape[1]] = basis * (np.linalg.norm(columns) / math.sqrt(count))
+        spread[name] = layout.unfold(columns)
+    return arrays | plain.collect(spread, nodes)
+
+
+def _sparse_start(
+    target: EntriesTarget, net: Network, rng: np.random.Generator, given: Arrays
+) -> Arrays:
+    # However few the entries, they show a mean, and a constant vector picks it up at once.
+    has_mean = abs(target.values.sum()) > 4 * np.linalg.norm(target.values)
+
+    def vectors(own: list[str], count: int) -> np.ndarray:
+        length = math.prod([net.extents[leg] for leg in own])
+        if has_mean or length < _SPARSE_SPECTRAL_RATIO * (count + 1):
+            return np.full((length, int(has_mean)), length**-0.5)
+        rows = target.numbers(places_of(net, own))
+        others = target.numbers(places_of(net, [leg for leg in legs_of(net) if leg not in own]))
+        return sparse_leading_vectors(rows, others, target.values, (length, count), rng)
+
+    return _normalised(
+        target, net, _aligned(net, _drawn(target, net, rng, given), given, vectors), given
+    )
+
+
+def _loss_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
+    """A random direction where the loss is finite, at the power of ten where it is least."""
+    arrays, drawn = random_start(target, net, rng, given), [n for n in net.inputs if n not in given]
+    if drawn and not math.isfinite(target.error(net, arrays)):
+        arrays |= {name: np.asarray(abs(arrays[name]), arrays[name].dtype) for name in drawn}
+    if not math.isfinite(target.error(net, arrays)):
+        raise DataError("the loss is not finite at the start; pass init= arrays at which it is")
+    if not drawn:
+        return arrays
+
+    def best_at(decade: int) -> tuple[float, Arrays]:
+        positive = scaled(net, arrays, drawn, 10.0**decade)
+        signs = positive, positive | {drawn[0]: np.asarray(-positive[drawn[0]])}
+        return min([(target.error(net, signed), signed) for signed in signs], key=lambda x: x[0])
+
+    first = best_at(0)
+    for direction in (1, -1):
+        best = first
+        for decade in range(1, _MOST_DECADES):
+            found = best_at(direction * decade)
+            if found[0] > best[0] + 1e-12 * abs(best[0]):
+                if best is not first:
+                    return best[1]
+                break
+            best = found if found[0] < best[0] else best
+    return first[1]
 
 
 def standard_normal(

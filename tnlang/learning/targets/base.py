@@ -112,8 +112,8 @@ class LeastSquares(Problem):
         """The normal equations of one node, given the others."""
 
     @abstractmethod
-    def gram_order(self, name: str) -> int:
-        """The order of the largest matrix that an update of the node solves with."""
+    def gram_shapes(self, name: str) -> list[tuple[int, int, int]]:
+        """The shapes of the factors in the node's equations."""
 
     def error_of(self, objective: float) -> float:
         return math.sqrt(max(objective, 0)) / self.reference

@@ -202,8 +202,9 @@ class EntriesProblem(LeastSquares):
     def norm(self, arrays: Arrays) -> float:
         return math.sqrt(squared_norm(self.predict(arrays)))
 
-    def gram_order(self, name: str) -> int:
-        return self._design(name).order
+    def gram_shapes(self, name: str) -> list[tuple[int, int, int]]:
+        design = self._design(name)
+        return [(design.slices, design.order, design.order)]
 
     def sweep_cost(self, names: Sequence[str]) -> float:
         count, flops = len(self._target.values), 0.0

@@ -78,8 +78,8 @@ class FullProblem(LeastSquares):
         model = Term(self.plain.network, arrays)
         return math.sqrt(abs(inner_product(model, model)))
 
-    def gram_order(self, name: str) -> int:
-        return max([factor.shape[1] for factor in self._double_layer.gram(name).factors], default=1)
+    def gram_shapes(self, name: str) -> list[tuple[int, int, int]]:
+        return [factor.shape for factor in self._double_layer.gram(name).factors]
 
     def sweep_cost(self, names: Sequence[str]) -> float:
         flops, calls = 0.0, 0

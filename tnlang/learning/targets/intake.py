@@ -31,7 +31,9 @@ def as_target(data: Any) -> Target:
             seen = ~np.isnan(data.values)
             return _from_entries(data.indices.T.compress(seen, 1), data.values[seen], data.shape)
         case Samples():
-            x_unit, y_unit = unit_of(data.X) / math.sqrt(data.X[0].size), unit_of(data.Y)
+            x_unit, y_unit = unit_of(data.X), unit_of(data.Y)
+            if 1e-30 < x_unit < 1e30:  # harmless, and X may be too large to copy
+                return SamplesTarget(data.X, data.Y / y_unit, y_unit)
             return SamplesTarget(data.X / x_unit, data.Y / y_unit, y_unit / x_unit)
         case Model():
             return _from_model(data)
