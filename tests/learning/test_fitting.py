@@ -31,8 +31,10 @@ def test_loopy_targets_are_recovered(name, observed):
         "leg b : 3; leg i, j : 4; edge r : 2; node A(b, i, r); node B(b, r, j)",
         "leg y[1..2], x[1..2] : 3; edge r : 2; node A((y[1], x[1]), r); node B(x[2], r, y[2])\n"
         "output (y[1..2]), (x[1..2])",
-        "leg i, j : 4; edge r, t : 2; hyperedge h : 3; node A(i, t, r, t); node B(r, j, h); scale -3",
-        "leg i, j : 5; edge p : 3; edge r : 2; node P(i, p) ~ normal(1); node A(p, r); node B(r, j)",
+        "leg i, j : 4; edge r, t : 2; hyperedge h : 3; node A(i, t, r, t)\n"
+        "node B(r, j, h); scale -3",
+        "leg i, j : 5; edge p : 3; edge r : 2; node P(i, p) ~ normal(1)\n"
+        "node A(p, r); node B(r, j)",
         "leg i, j, k : 4; edge a, b, c : 2; node I(a, b, c) = identity\n"
         "node A(i, a); node B(j, b); node C(k, c)",
         "leg i, j, k : 4; hyperedge r : 2; node A(i, r); node B(j, r) = A; node C(k, r) = A",
@@ -62,7 +64,7 @@ def test_long_legs_are_shortened_without_loss(complex_valued):
     x = oracle(net, arrays_for(net, 5, complex_valued))
     assert distance(tn.fit(x, net), x) < 1e-9
     x += 0.1 * x.std() * np.random.default_rng(0).standard_normal(x.shape)
-    model = tn.fit(x, net, restarts=1)
+    model = tn.fit(x, net)
     assert model.error < 0.1
     assert model.history[-1].error == pytest.approx(distance(model, x))
 
