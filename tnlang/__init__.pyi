@@ -24,3 +24,5 @@ from .runtime import random_arrays as random_arrays
 from .sketching import RandomProjection as RandomProjection
 from .syntax import load as load
 from .syntax import parse as parse
+
+__version__: str

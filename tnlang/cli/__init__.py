@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from tnlang import __version__
 from tnlang.cli.reporting import FAILED, INTERRUPTED, report_error, show_warning
 from tnlang.errors import Error
 
@@ -52,6 +53,6 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="tnlang")
+@click.version_option(__version__, prog_name="tnlang")
 def main() -> None:
     """Run, fit, search and project tensor networks written as .tn specs."""

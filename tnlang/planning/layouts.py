@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from tnlang.planning.contraction import Contraction, Layout
@@ -12,12 +13,13 @@ _SHORTEST_LOOPED_RUN = 6
 
 
 class Arrangement(NamedTuple):
-    """The layouts in which a product wants its factors, small times large, and the one it gives."""
+    """The layouts in which a product wants its factors, and the one that it gives."""
 
     large: Layout
     small: Layout
     result: Layout
     matrices: Matrices | None
+    large_first: bool = False
 
 
 def lay_out(tree: Tree, broadcast: bool) -> tuple[Step, ...]:
@@ -25,15 +27,18 @@ def lay_out(tree: Tree, broadcast: bool) -> tuple[Step, ...]:
     contraction = tree.contraction
     steps = StepList(len(contraction.operands))
     tensors = [Tensor(slot, layout) for slot, layout in enumerate(contraction.operands)]
-    for _, pair, summed in tree.products():
+    for product, pair, summed in tree.products():
         large, small = [
             steps.arrange(tensors[t], leaf_layout(tree, t, tensors[t].layout)) for t in pair
         ]
         if contraction.size(large.layout) < contraction.size(small.layout):
             large, small = small, large
-        chosen = arrange(contraction, large.layout, small.layout, summed, broadcast)
-        large, small = steps.arrange(large, chosen.large), steps.arrange(small, chosen.small)
-        tensors.append(steps.add((small, large), chosen.result, chosen.matrices))
+        chosen = _arrange(contraction, large.layout, small.layout, summed, broadcast)
+        if product == len(tree.labels) - 1 and chosen.result != contraction.output:
+            chosen = _into_output(contraction, large.layout, small.layout, broadcast) or chosen
+        factors = steps.arrange(small, chosen.small), steps.arrange(large, chosen.large)
+        factors = factors[::-1] if chosen.large_first else factors
+        tensors.append(steps.add(factors, chosen.result, chosen.matrices))
     return steps.finish(tensors[-1], contraction)
 
 
@@ -45,7 +50,7 @@ def leaf_layout(tree: Tree, number: int, layout: Layout) -> Layout:
     return tuple([label for label in dict.fromkeys(layout) if label in kept])
 
 
-def arrange(
+def _arrange(
     contraction: Contraction, large: Layout, small: Layout, summed: set[int], broadcast: bool
 ) -> Arrangement:
     """Leave the large factor in place where BLAS can read it so, and fit the small one to it."""
@@ -74,6 +79,40 @@ def arrange(
     return Arrangement(
         large, small, loops + small_free + columns, Matrices(small_free, inner, columns)
     )
+
+
+def _into_output(
+    contraction: Contraction, large: Layout, small: Layout, broadcast: bool
+) -> Arrangement | None:
+    """Fit both factors to the output, if that copies less than permuting their product."""
+    output = contraction.output
+    inner = tuple([label for label in large if label not in output])
+    if not inner:
+        return Arrangement(large, small, output, None)
+    left, right = (small, large) if output[-1] in large else (large, small)
+    columns = _free_tail(output, right, left)
+    rows = _free_tail(output[: len(output) - len(columns)], left, right)
+    loops = output[: len(output) - len(columns) - len(rows)]
+    only_batch = all(label in left and label in right for label in loops)
+    if not columns or not (
+        only_batch or (broadcast and _worth_looping(contraction, columns, (), rows))
+    ):
+        return None
+
+    def fitted(layout: Layout, one: Layout, other: Layout) -> Layout:
+        own = tuple([label for label in loops if label in layout])
+        return layout if layout == own + other + one else own + one + other
+
+    new_left, new_right = fitted(left, rows, inner), fitted(right, inner, columns)
+    new_large, new_small = (new_left, new_right) if left is large else (new_right, new_left)
+    if new_large != large and contraction.size(large) >= contraction.size(output):
+        return None
+    return Arrangement(new_large, new_small, output, Matrices(rows, inner, columns), left is large)
+
+
+def _free_tail(labels: Layout, holder: Layout, other: Layout) -> Layout:
+    """The run at the end of the labels that one factor holds alone."""
+    return tuple(takewhile(lambda x: x in holder and x not in other, reversed(labels)))[::-1]
 
 
 def _worth_looping(contraction: Contraction, tail: Layout, batch: Layout, rows: Layout) -> bool:

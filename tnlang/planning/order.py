@@ -25,6 +25,7 @@ _RECONFIGURATION = 1e6  # per subtree
 _MOST_TRIALS_IN_A_ROUND = 64
 _MOST_FOR_OPTIMAL = 10
 _MOST_FOR_REFINING = 1500  # cotengra's trees recurse, and take quadratic memory
+_ABSURD_TIME = 1e50  # no search will bring this within reach
 _USUAL_BUDGET = 2e9
 _LARGEST_BUDGET = 20e9
 USUAL_CALLS = 20_000
@@ -72,7 +73,7 @@ class _Search:
         return path_basic
 
     @cached_property
-    def problem(self) -> tuple[list[list[str]], list[str], dict[str, int]]:
+    def problem(self) -> tuple[list[list[str]], list[str], dict[str, float]]:
         """The contraction in cotengra's terms, with one character for each label."""
         from cotengra import get_symbol
 
@@ -80,7 +81,11 @@ class _Search:
         return (
             [[symbols[x] for x in sorted(labels)] for labels in Tree(self.contraction).labels],
             [symbols[label] for label in self.contraction.output],
-            dict(zip(symbols, self.contraction.sizes, strict=True)),
+            # Floats overflow to inf in cotengra's scores, where long integers would raise.
+            {
+                s: float(min(size, 1e100))
+                for s, size in zip(symbols, self.contraction.sizes, strict=True)
+            },
         )
 
     def run(self) -> None:
@@ -97,6 +102,10 @@ class _Search:
         output = self.contraction.output
         if len(output) > 1 and self.contraction.size(output) > self.times[self.best] / 4:
             self.split_at_the_output()
+        if self.times[self.best] > _ABSURD_TIME:
+            self.offer(heuristics.elimination(self.contraction, random.Random(self.seed)))
+        if self.times[self.best] > _ABSURD_TIME:
+            return
         if not (self.count <= _MOST_FOR_OPTIMAL and self.search_exhaustively()):
             self.search_in_rounds()
 
@@ -144,7 +153,7 @@ class _Search:
             path, _ = self.finders.optimize_random_greedy_track_flops(
                 *self.problem, ntrials=2 * trials, seed=rng.getrandbits(32), use_ssa=True
             )
-            newcomer = self.offer_path(path)
+            newcomer = self.offer_path(path) if path else self.best
             self.offer(heuristics.elimination(self.contraction, rng))
             for _ in range(trials // 2):
                 if self.can_afford(_ELIMINATION_TRIAL * count):
@@ -190,7 +199,7 @@ class _Search:
     def fold_static_first(self) -> None:
         """Offer the order that multiplies all the static operands, once, before the others."""
         static = sorted(self.contraction.static)
-        if 0.1 * self.contraction.size(self.boundary(static)) < self.times[self.best]:
+        if self.contraction.size(self.boundary(static)) < 10 * self.times[self.best]:
             self.offer_groups([static], [n for n in range(self.count) if n not in static])
 
     def split_at_the_output(self) -> None:

@@ -55,7 +55,9 @@ def fastest_plan(request: Request) -> Plan:
     budget = planning_budget(orders[0][0], request.calls)
     # How many searches with a beam of one the budget would pay for.
     searches = int(budget / 2 / _layout_search_time(whole, orders[0][1])) if budget > 1e6 else 0
-    if searches < 4 or orders[0][0] > _HOPELESS_TIME:
+    if orders[0][0] > _HOPELESS_TIME:
+        searches = 0
+    if searches < 4:
         return build_plan(request, orders[0][1], whole.sizes, beam=min(searches, 2))
 
     rivals = [order for time, order in orders if time <= 1.5 * orders[0][0]]

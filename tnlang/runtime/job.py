@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from tnlang.planning.contraction import lower
 from tnlang.planning.order import USUAL_CALLS, order_from_path
 from tnlang.planning.plan import Plan
 from tnlang.planning.planner import Request, check_result_fits, fastest_plan, plan_within
+from tnlang.planning.report import slicing_overhead
 from tnlang.planning.tree import Order
 from tnlang.progress import ProgressCallback
 from tnlang.runtime.interpreter import Array
@@ -22,6 +24,7 @@ from tnlang.runtime.operands import ConstantStore, Operands
 
 _SURELY_AVAILABLE = 2**26  # bytes; below this, asking the system costs more than it tells
 _FEW_CALLS = 10  # too few to repay the milliseconds that looking up the BLAS library takes
+_STREAMED_PEAK = 2**28  # bytes
 _MOST_AXES = 64
 
 
@@ -99,6 +102,11 @@ class Job:
         if streamed := self.operands.too_large_to_hold(self.memory_limit):
             dynamic = whole._replace(static=frozenset())
             request = replace(request, contraction=dynamic, streamed=streamed)
+            # Blocks are drawn anew in each call anyway, so small ones lose nothing if they suffice.
+            with suppress(LimitError):
+                modest = plan_within(request, min(self.memory_limit, _STREAMED_PEAK), itemsize)
+                if slicing_overhead(modest) < 1.1:
+                    return modest
         return plan_within(request, self.memory_limit, itemsize)
 
     def _given_order(self, nodes: int) -> Order | None:

@@ -12,7 +12,7 @@ from tnlang.ir import Input, Network
 from tnlang.planning.contraction import Contraction, lower
 from tnlang.planning.plan import Plan
 from tnlang.planning.planner import quick_plan
-from tnlang.runtime.calls import Call, to_call
+from tnlang.runtime.calls import Call, Operation, to_call
 from tnlang.runtime.constants import constant_array
 from tnlang.runtime.interpreter import Array, apply
 
@@ -21,8 +21,8 @@ class Memo:
     """Partial results that kernels share. Arrays count as equal only if they are one object."""
 
     def __init__(self) -> None:
-        # Each entry holds on to its operands, so that their ids are not reused.
-        self.results: dict[tuple[Any, ...], tuple[Array, list[Array]]] = {}
+        # Each entry holds on to what its key names, so that their ids are not reused.
+        self.results: dict[tuple[Any, ...], tuple[Array, list[Any]]] = {}
 
     def keep(self, arrays: Mapping[str, Array] | Iterable[Array]) -> None:
         """Forget whatever depends on arrays other than these."""
@@ -83,10 +83,10 @@ class Kernel:
                 for slot in slots:
                     values[slot] = None
                 continue
-            key = (operation, *map(id, operands))
+            key = (id(operation), *map(id, operands))
             known = memo.results.get(key)
             if known is None:
-                known = memo.results[key] = apply(operation, operands), operands
+                known = memo.results[key] = apply(operation, operands), [operation, *operands]
             values.append(known[0])
         return values[-1].reshape(self._shape)
 
@@ -99,4 +99,13 @@ def kernel(net: Network, calls: int = 20) -> Kernel:
 @lru_cache(maxsize=8192)
 def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Call]]:
     plan = quick_plan(contraction, calls)
-    return plan, [to_call(contraction, step) for step in plan.steps]
+    calls = [to_call(contraction, step) for step in plan.steps]
+    return plan, [
+        Call(_interned(operation), operands, result) for operation, operands, result in calls
+    ]
+
+
+@lru_cache(maxsize=2**16)
+def _interned(operation: Operation) -> Operation:
+    """One object for equal operations, which a memo can then look up by identity."""
+    return operation
