@@ -1,7 +1,7 @@
 """TensorLy and quimb on the fits of `benchmarks.fitting`, each under several settings."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -18,16 +18,20 @@ MOST_ITERATIONS = 100
 class Peer(NamedTuple):
     name: str
     # The relative error after each iteration of a full run.
-    errors: Callable[[], Iterator[float]]
+    errors: Callable[[], Iterable[float]]
     # Runs so many iterations, with no test of convergence to pay for.
     run: Callable[[int], object]
+    is_default: bool
 
 
 def tensorly_peers(x: np.ndarray, kind: str, rank: int | list[int], seed: int) -> Iterator[Peer]:
-    """The first has the default start."""
+    """The first has the default settings."""
     if kind == "ring":
         solve = partial(tensor_ring_als, x, rank, ls_solve="normal_eq", random_state=seed)
-        yield Peer("TensorLy", partial(_ring_errors, solve), partial(_run, solve))
+        # Both ways of solving take the same steps, so the quicker one counts them for the default.
+        errors = cache(partial(_ring_errors, solve))
+        yield Peer("TensorLy, lstsq", errors, partial(_run, partial(solve, ls_solve="lstsq")), True)
+        yield Peer("TensorLy, normal_eq", errors, partial(_run, solve), False)
         return
     starts = [{"init": "svd"}, {"init": "random"}]
     starts.append({"init": "svd", "svd": "randomized_svd"})
@@ -36,19 +40,20 @@ def tensorly_peers(x: np.ndarray, kind: str, rank: int | list[int], seed: int) -
         solve = partial(parafac if kind == "cp" else tucker, x, rank, random_state=seed)
         solve = partial(solve, **start, **search)
         name = ", ".join(["TensorLy", start.get("svd", start["init"]), *search])
+        is_default = start is starts[0] and not search
         # The line search needs the errors that a tolerance of 0 would skip.
         run = partial(_run, solve, tol=1e-300 if search else 0)
-        yield Peer(name, lambda solve=solve: iter(solve(return_errors=True)[1]), run)
+        yield Peer(name, lambda solve=solve: solve(return_errors=True)[1], run, is_default)
 
 
 def _run(solve: Callable, iterations: int, tol: float = 0) -> object:
     return solve(n_iter_max=iterations, tol=tol)
 
 
-def _ring_errors(solve: Callable) -> Iterator[float]:
+def _ring_errors(solve: Callable) -> list[float]:
     errors = []
     solve(callback=lambda _, error: errors.append(error))
-    return iter(errors[1:])
+    return errors[1:]
 
 
 def quimb_peers(x: np.ndarray, net: tn.Network, seed: int) -> Iterator[Peer]:
@@ -72,4 +77,5 @@ def quimb_peers(x: np.ndarray, net: tn.Network, seed: int) -> Iterator[Peer]:
     for dense_solve, order in product([True, "auto"], ["auto-hq", "greedy"]):
         options = {"dense_solve": dense_solve, "contract_optimize": order}
         name = f"quimb, dense_solve={dense_solve}, {order}"
-        yield Peer(name, partial(errors, options), partial(run, options))
+        is_default = (dense_solve, order) == ("auto", "auto-hq")
+        yield Peer(name, partial(errors, options), partial(run, options), is_default)

@@ -23,8 +23,8 @@ _STALL, _FINAL_STALL = 1e-3, 5e-5
 _MOST_SWEEPS = 1000
 # Errors below this are not trusted unless they come from the whole residual.
 _LEAST_INFERRED_ERROR = 1e-5
-# The hot stage of sampling takes about this long, in modelled nanoseconds, within these sweeps.
-_HOT_TIME, _HOT_SWEEPS = 0.3e9, (8, 100)
+# The hot stage of sampling is longer where observations are scarce, and sweeps are cheap.
+_HOT_SWEEPS_PER_SCARCITY, _HOT_NANOSECONDS, _HOT_SWEEPS = 700, 1e9, (5, 100)
 # A fit overfits once its held-out error has been this far above its least for so many sweeps.
 _OVERFITTED, _PATIENCE = 1.005, 5
 
@@ -45,6 +45,11 @@ class Task:
     @property
     def free(self) -> list[str]:
         return [name for name in self.net.inputs if name not in self.fixed]
+
+    @property
+    def scarcity(self) -> float:
+        """Parameters for each observation of a partial target."""
+        return (self.net.num_parameters or 0) / self.training.observations
 
     def sweep_cost(self) -> float:
         if self.compressed is not None and self.tol is None:
@@ -87,7 +92,8 @@ def attempt(task: Task, observe: Observer | None, number: int) -> Outcome:
     else:
         run.start(good_start(task.training, task.net, rng, given, not number))
     if task.target.is_partial:
-        run.explore(rng, int(np.clip(_HOT_TIME / task.sweep_cost(), *_HOT_SWEEPS)))
+        sweeps = min(_HOT_SWEEPS_PER_SCARCITY * task.scarcity, _HOT_NANOSECONDS / task.sweep_cost())
+        run.explore(rng, int(np.clip(sweeps, *_HOT_SWEEPS)))
         if not run.is_over():
             run.refine_while_it_helps()
     elif not run.is_over():

@@ -31,6 +31,8 @@ _MOST_RESTARTS, _RESTART_TIME = 40, 5e9
 _AGREEING, _AGREEMENT = 3, 0.03
 # Starts that cost next to nothing are worth making even then.
 _CHEAP_RESTARTS, _CHEAP_TIME = 12, 0.15e9
+# Partial data that are this plentiful, and this well fitted, hold no more traps than full data.
+_PLENTIFUL, _MOSTLY_EXPLAINED = 0.03, 0.3
 
 
 def fit(
@@ -166,7 +168,11 @@ def _rank(outcome: Outcome) -> tuple[bool, float]:
 
 def _best_attempt(task: Task, record: _Record, restarts: int | None, executor: Any) -> Outcome:
     best = record.add(attempt(task, record.observe, 0), was_observed=True)
-    if _is_final(task, best) or restarts == 0 or (restarts is None and not _may_be_stuck(task)):
+    if (
+        _is_final(task, best)
+        or restarts == 0
+        or (restarts is None and not _may_be_stuck(task, best))
+    ):
         return best
     sweep_cost = task.sweep_cost()
     spent, scores = sweep_cost * len(best.history), [best.score]
@@ -191,11 +197,13 @@ def _is_final(task: Task, best: Outcome) -> bool:
     return is_exact or best.reason in ("tol", "time_limit")
 
 
-def _may_be_stuck(task: Task) -> bool:
+def _may_be_stuck(task: Task, first: Outcome) -> bool:
     """Whether another start could end much lower. Whoever gives a whole start wants that one."""
     if len(task.init) == len(task.free):
         return False
-    return task.target.is_partial or not (task.target.is_squared and is_tree(task.net))
+    if task.target.is_partial and (task.scarcity > _PLENTIFUL or first.score > _MOSTLY_EXPLAINED):
+        return True
+    return not (task.target.is_squared and is_tree(task.net))
 
 
 def _is_enough(task: Task, best: Outcome, scores: list[float], spent: float) -> bool:

@@ -92,26 +92,27 @@ def leading_vectors(wide: np.ndarray, count: int) -> np.ndarray:
 
 def sparse_leading_vectors(
     rows: np.ndarray,
-    columns: np.ndarray,
+    columns: Sequence[np.ndarray],
     values: np.ndarray,
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """An array of that shape: leading left singular vectors of a matrix, from a sample of entries.
+    """An array of that shape: the leading left singular vectors of some sampled matrices.
 
-    Only pairs of entries in one column tell anything. An entry's product with itself, and the few
-    largest entries, would drown them.
+    Each of `columns` places the values in one matrix. Only pairs of values in one column tell
+    anything: a value's product with itself, and the few largest values, would drown them.
     """
-    from scipy.sparse import csr_array, diags_array
+    from scipy.sparse import csr_array, hstack
 
     cap = 2 * math.sqrt(squared_norm(values) / len(values))
     clipped = values * (cap / np.maximum(abs(values), cap)) if cap else values
-    distinct, columns = np.unique(columns, return_inverse=True)
-    matrix = csr_array((clipped, (rows, columns)), (shape[0], len(distinct)))
+    numbered = [np.unique(numbers, return_inverse=True) for numbers in columns]
+    parts = [csr_array((clipped, (rows, at)), (shape[0], len(used))) for used, at in numbered]
+    matrix = hstack(parts, format="csr")
     adjoint = matrix.conj().T.tocsr()
-    own = diags_array((abs(matrix) ** 2).sum(axis=1))
+    own = len(parts) * np.bincount(rows, abs(clipped) ** 2, shape[0])[:, None]
     basis = rng.standard_normal((shape[0], shape[1] + _OVERSAMPLING))
     for _ in range(_SPARSE_ITERATIONS):
         basis = np.linalg.qr(basis).Q
-        before, basis = basis, matrix @ (adjoint @ basis) - own @ basis
+        before, basis = basis, matrix @ (adjoint @ basis) - own * basis
     return before @ np.linalg.eigh(before.conj().T @ basis).eigenvectors[:, ::-1][:, : shape[1]]

@@ -92,16 +92,25 @@ def _aligned(
 def _sparse_start(
     target: EntriesTarget, net: Network, rng: np.random.Generator, given: Arrays
 ) -> Arrays:
-    # However few the entries, they show a mean, and a constant vector picks it up at once.
-    has_mean = abs(target.values.sum()) > 4 * np.linalg.norm(target.values)
+    values = target.values
+    has_mean = bool(abs(values.sum()) > 4 * np.linalg.norm(values))
 
     def vectors(own: list[str], count: int) -> np.ndarray:
         length = math.prod([net.extents[leg] for leg in own])
-        if has_mean or length < _SPARSE_SPECTRAL_RATIO * (count + 1):
-            return np.full((length, int(has_mean)), length**-0.5)
-        rows = target.numbers(places_of(net, own))
-        others = target.numbers(places_of(net, [leg for leg in legs_of(net) if leg not in own]))
-        return sparse_leading_vectors(rows, others, target.values, (length, count), rng)
+        constant = np.full((length, int(has_mean)), length**-0.5)
+        others = [leg for leg in legs_of(net) if leg not in own]
+        if length < _SPARSE_SPECTRAL_RATIO * (count + 1) or count == has_mean or not others:
+            return constant
+        # Around a mean, structure shows in pairs of legs, which far fewer entries reveal.
+        groups = [[leg] for leg in others] if has_mean else [others]
+        found = sparse_leading_vectors(
+            target.numbers(places_of(net, own)),
+            [target.numbers(places_of(net, group)) for group in groups],
+            values - has_mean * values.mean(),
+            (length, count - has_mean),
+            rng,
+        )
+        return np.hstack([constant, found])
 
     return _normalised(
         target, net, _aligned(net, _drawn(target, net, rng, given), given, vectors), given
