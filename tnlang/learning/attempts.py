@@ -27,6 +27,8 @@ _LEAST_INFERRED_ERROR = 1e-5
 _HOT_SWEEPS_PER_SCARCITY, _HOT_NANOSECONDS, _HOT_SWEEPS = 700, 1e9, (5, 100)
 # A fit overfits once its held-out error has been this far above its least for so many sweeps.
 _OVERFITTED, _PATIENCE = 1.005, 5
+# With a held-out error this many times the training one, noise levels between the two are tried.
+_GAP, _CAUTION = 1.5, (0.5, 0.7, 0.85, 1.0)
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ class Outcome:
     validation_error: float | None = None
     reason: str = "interrupted"
     history: list[Step] = field(default_factory=list)
-    # Fitting these arrays further makes them worse on held-out data.
-    is_regularised: bool = False
+    # Set where fitting further did worse on held-out data: the least noise to assume instead.
+    caution: float | None = None
 
     @property
     def score(self) -> float:
@@ -96,6 +98,7 @@ def attempt(task: Task, observe: Observer | None, number: int) -> Outcome:
         run.explore(rng, int(np.clip(sweeps, *_HOT_SWEEPS)))
         if not run.is_over():
             run.refine_while_it_helps()
+            run.regularise_while_it_helps(rng)
     elif not run.is_over():
         run.refine(_STALL)
     return run.outcome
@@ -105,8 +108,8 @@ def polish(task: Task, observe: Observer | None, best: Outcome) -> Outcome:
     """Finish the best attempt, on all the data and in the way that held-out data preferred."""
     run = _Run(replace(task, held_out=None), task.target, observe)
     run.resume(best)
-    if best.is_regularised:
-        run.explore(np.random.default_rng([task.seed, 0, 1]), hot_sweeps=0)
+    if best.caution is not None:
+        run.explore(np.random.default_rng([task.seed, 0, 1]), 0, best.caution)
     elif task.compressed is not None and task.tol is None:
         run.refine(_FINAL_STALL, task.compressed)
         run.refine(5 * _FINAL_STALL)
@@ -150,7 +153,7 @@ class _Run:
         is_met = self.outcome.reason == "tol" and self.outcome.error > _LEAST_INFERRED_ERROR
         return is_met or self.outcome.reason == "time_limit"
 
-    def explore(self, rng: np.random.Generator, hot_sweeps: int) -> None:
+    def explore(self, rng: np.random.Generator, hot_sweeps: int, least_noise: float = 0.0) -> None:
         task = self._task
         found = explore(
             self._target,
@@ -159,6 +162,7 @@ class _Run:
             rng,
             free=task.free,
             hot_sweeps=hot_sweeps,
+            least_noise=least_noise,
             tol=task.tol,
             deadline=task.deadline,
             on_sweep=lambda arrays, error: self._note(arrays, error, "sample"),
@@ -166,7 +170,7 @@ class _Run:
         if not self._history or self._history[-1].error != found.error:
             self._note(found.arrays, found.error, "mean" if found.sweeps else "start")
         is_regularised = found.error > 10 * EXACT and found.reason != "tol"
-        self.outcome = replace(self._judged(found), is_regularised=is_regularised)
+        self.outcome = replace(self._judged(found), caution=least_noise if is_regularised else None)
 
     def refine(
         self,
@@ -206,7 +210,7 @@ class _Run:
             now = self._judged(Refined(arrays, error, 0, "converged"))
             is_stale = len(now.history) > len(best.history) + _PATIENCE
             if now.score < best.score:
-                best = replace(now, is_regularised=True)
+                best = replace(now, caution=0.0)
             elif is_stale and now.score > _OVERFITTED * best.score:
                 raise _OverfittingError
 
@@ -216,6 +220,20 @@ class _Run:
             self.outcome = best
         if self.outcome.score > max(_OVERFITTED * best.score, EXACT):
             self.outcome = best
+
+    def regularise_while_it_helps(self, rng: np.random.Generator) -> None:
+        """Real residuals are not Gaussian, so the chain may think the noise lower than it is."""
+        best = self.outcome
+        self._history = list(best.history)
+        fitted, held_out = best.error, best.score
+        for share in _CAUTION:
+            if held_out < max(_GAP * fitted, _LEAST_INFERRED_ERROR) or self.is_over():
+                break
+            self.explore(rng, 0, fitted ** (1 - share) * held_out**share)
+            if self.outcome.score >= best.score:
+                break
+            best = self.outcome
+        self.outcome = best
 
     def _note(self, arrays: Arrays, error: float, change: str) -> None:
         self._history.append(Step(self._parameters, error, change))

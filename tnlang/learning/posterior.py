@@ -25,7 +25,7 @@ from tnlang.runtime import Memo
 
 # Below this error there is nothing left to regularise, and plain sweeps converge faster.
 _EXACT = 1e-6
-_HEAT = 2.5
+_HEAT, _FEEDBACK = 2.5, 0.55
 _COOLING_SWEEPS = 6
 _AVERAGED_SWEEPS = 10
 _MOST_SWEEPS = 400
@@ -51,13 +51,16 @@ class _Chain:
         self.centres: Arrays = {}
         self.error = problem.error(arrays)
 
-    def sweep(self, heat: float) -> None:
+    def sweep(self, heat: float, least_noise: float) -> None:
         problem = self._problem
         self._balance()
         for name, variance in self._variances.items():
             self._memo.keep([*self.sample.values(), *problem.data])
             equations = problem.equations(self.sample, name, self._memo)
-            layout, unexplained = equations.layout, min(max(self.error, _EXACT / 10) ** 2, 1)
+            layout, unexplained = (
+                equations.layout,
+                min(max(self.error, least_noise, _EXACT / 10) ** 2, 1),
+            )
             noise = min(heat * unexplained, 1) * problem.reference**2 / self._observations
             # Without a floor, a model that has found nothing yet could shrink to zero for good.
             prior = _precision(layout.fold(self.sample[name]), layout.ranks, unexplained * variance)
@@ -107,14 +110,16 @@ def explore(
     *,
     free: Iterable[str] | None = None,
     hot_sweeps: int,
+    least_noise: float = 0.0,
     tol: float | None = None,
     deadline: float = math.inf,
     on_sweep: Callable[[Arrays, float], None] | None = None,
 ) -> Refined:
     """The posterior mean of the `free` inputs, or a sample once it is exact or meets `tol`.
 
-    The chain first runs hot, to find the model, for `hot_sweeps` or as long as it gains. A problem
-    without normal equations gets its arrays back.
+    The chain first runs hot, to find the model, for `hot_sweeps` or as long as it gains. It takes
+    the data's relative noise to be at least `least_noise`; more gives a more cautious mean. A
+    problem without normal equations gets its arrays back.
     """
     problem, inputs = target.problem(net), dict(arrays)
     plain, names = problem.plain, list(net.inputs if free is None else free)
@@ -135,7 +140,7 @@ def explore(
         return "time_limit" if time.time() >= deadline else None
 
     def step(heat: float) -> None:
-        chain.sweep(heat)
+        chain.sweep(heat, least_noise)
         errors.append(chain.error)
         if on_sweep is not None:
             on_sweep(inputs | plain.collect(chain.sample, nodes), chain.error)
@@ -144,7 +149,10 @@ def explore(
         recent = errors[-1 - _WINDOW :]
         return len(errors) < _MOST_SWEEPS and bool(recent) and recent[-1] < _PROGRESS * recent[0]
 
-    for heat, least in ((_HEAT, hot_sweeps), (1.0, _COOLING_SWEEPS)):
+    # The draws themselves add `heat * scarcity` of the noise to the residual, and must not drown it.
+    scarcity = sum(typical[name].size for name in nodes) / target.observations
+    hot = min(max(_FEEDBACK / scarcity, 1.0), _HEAT)
+    for heat, least in ((hot, hot_sweeps), (1.0, _COOLING_SWEEPS + hot_sweeps // 3)):
         end = len(errors) + least
         while not stop_reason() and (len(errors) < end or is_gaining()):
             step(heat)
