@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from tnlang.planning.backend import Backend
 from tnlang.planning.contraction import Contraction, Layout
-from tnlang.planning.steps import Step, fuse_runs
+from tnlang.planning.steps import Step, fuse_runs, run_of
 from tnlang.planning.tree import Tree
 
 DOT_CALL = 160.0
@@ -192,9 +192,7 @@ def tree_time(tree: Tree) -> float:
             k = min(size(summed), _LARGEST)
             m, n = sorted((sizes[left] // shared, sizes[right] // shared))
             time += matmul_time(shared // k, m, k, n, (False, False), Backend())
-            for factor in (left, right):  # the more labels, the likelier a permutation
-                if not tree.static[factor] and len(labels[factor]) > 2:
-                    time += min(0.25, 0.02 * len(labels[factor])) * sizes[factor]
+            time += sum([_permuting(tree, t, summed) * sizes[t] for t in (left, right)])
         else:
             time += MATMUL_CALL + 0.4 * sizes[product]
         if tree.static[product]:
@@ -203,6 +201,16 @@ def tree_time(tree: Tree) -> float:
     if tree.pairs and _interleaves(tree):
         total += 0.3 * sizes[-1]
     return total
+
+
+def _permuting(tree: Tree, factor: int, summed: set[int]) -> float:
+    """The likely time, for each element, of bringing a factor's summed labels together."""
+    labels, operands = tree.labels[factor], tree.contraction.operands
+    if tree.static[factor] or len(labels) <= 2:
+        return 0.0
+    if factor < len(operands):  # its layout is known
+        return 0.0 if run_of(operands[factor], summed) else 0.6
+    return min(0.25, 0.02 * len(labels))
 
 
 def _interleaves(tree: Tree) -> bool:

@@ -9,7 +9,7 @@ from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
 from tnlang.planning.tree import Tree
 
-_SHORTEST_LOOPED_RUN = 6
+_SMALLEST_LOOPED_BLOCK = 16  # elements
 
 
 class Arrangement(NamedTuple):
@@ -68,7 +68,11 @@ def _arrange(
     if large not in (batch + inner + large_free, batch + large_free + inner):
         run = run_of(large, summed) if broadcast else None
         tail = large[run.stop :] if run else ()
-        if run and _worth_looping(contraction, tail, batch, small_free):
+        if (
+            run
+            and set(tail).isdisjoint(batch)
+            and _worth_looping(contraction, small_free, inner, tail)
+        ):
             loops, columns = large[: run.start], tail
         elif large[-1] in summed:
             large = batch + large_free + inner
@@ -95,7 +99,7 @@ def _into_output(
     loops = output[: len(output) - len(columns) - len(rows)]
     only_batch = all(label in left and label in right for label in loops)
     if not columns or not (
-        only_batch or (broadcast and _worth_looping(contraction, columns, (), rows))
+        only_batch or (broadcast and _worth_looping(contraction, rows, inner, columns))
     ):
         return None
 
@@ -115,11 +119,8 @@ def _free_tail(labels: Layout, holder: Layout, other: Layout) -> Layout:
     return tuple(takewhile(lambda x: x in holder and x not in other, reversed(labels)))[::-1]
 
 
-def _worth_looping(contraction: Contraction, tail: Layout, batch: Layout, rows: Layout) -> bool:
-    """Whether a loop of products over what precedes the summed labels beats a copy."""
-    length = contraction.size(tail)
-    return (
-        length >= _SHORTEST_LOOPED_RUN
-        and 2 * length >= contraction.size(rows)
-        and not any(label in batch for label in tail)
-    )
+def _worth_looping(contraction: Contraction, rows: Layout, inner: Layout, columns: Layout) -> bool:
+    """Whether a loop of such products beats a copy followed by one product."""
+    size = contraction.size
+    block = size(columns) * max(size(inner), size(rows))
+    return size(columns) > 1 and block >= _SMALLEST_LOOPED_BLOCK and 2 * size(columns) >= size(rows)

@@ -85,6 +85,8 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
     request = replace(request, contraction=whole._replace(static=frozenset()))
     budget = planning_budget(plan.time, request.calls)
     orders = [order for _, order in _orders(request)[: 3 if budget > _ADAPTING_BUDGET / 10 else 1]]
+    if plan.peak > limit * MOST_SLICES**2:  # not worth a try
+        orders = []
     plans = [_sliced(request, order, limit // itemsize, adapt=False) for order in orders]
     if request.order is None and budget > _ADAPTING_BUDGET and plan.time < _HOPELESS_TIME:
         plans += [_sliced(request, order, limit // itemsize, adapt=True) for order in orders]
