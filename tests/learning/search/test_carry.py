@@ -70,7 +70,7 @@ def merge(data, model):
 
 def factor(data, model):
     leg = pick(data, itertools.chain(*model.net.output))
-    return replace(model, net=moves.factor_leg(model.net, leg, (1, model.net.extents[leg])))
+    return carry.factor_legs(model, {leg: (1, model.net.extents[leg])})
 
 
 def tidy(_, model):

@@ -20,7 +20,7 @@ for n in 1..N   { node G[n](r[n-1] if n > 1, i[n], r[n] if n < N) }
 
 
 @pytest.mark.parametrize("method", ["ranks", "auto"])
-def test_only_the_rank_values_differ_when_the_graph_is_right(little_effort, method):
+def test_only_the_rank_values_differ_when_the_graph_is_right(method):
     data = gaussian_tensor(tn.parse(SPEC, R=[3, 2, 4]), 0)
     model = tn.search(data, tn.parse(SPEC), tol=1e-6, method=method)
     assert model.source == SPEC.replace("[1, 5, 2]", "[3, 2, 4]")

@@ -112,7 +112,7 @@ def test_a_model_is_recompressed_without_going_dense(little_effort):
     arrays = tn.random_arrays(small, seed=1)
     large = tn.formats.tt(small.shape, 4)
     padded = {
-        name: np.pad(arrays[name], [(0, new - old) for new, old in zip(shape, arrays[name].shape)])
+        name: np.pad(arrays[name], [(0, gap) for gap in np.subtract(shape, arrays[name].shape)])
         for name, shape in large.inputs.items()
     }
     model = tn.search(tn.Model(large, padded), tol=1e-5, time_limit=20)

@@ -17,8 +17,9 @@ from tnlang.learning.search.climbing import settle
 from tnlang.learning.search.escaping import beam, wander
 from tnlang.learning.search.goal import Goal, judged_error
 from tnlang.learning.search.race import choose_seeds, climb
-from tnlang.learning.search.run import SECOND, Branch, Run
+from tnlang.learning.search.run import Branch, Run
 from tnlang.learning.search.smoothing import Widths, best_widths, smoothed
+from tnlang.learning.search.task import SECOND
 from tnlang.learning.starts import scaled
 from tnlang.learning.targets.full import DenseTarget
 

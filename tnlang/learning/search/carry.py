@@ -11,6 +11,7 @@ import numpy as np
 
 from tnlang.ir import Index, Network
 from tnlang.learning.search.candidate import Candidate, fold, others, size_of
+from tnlang.learning.search.factoring import factored
 from tnlang.runtime import kernel
 from tnlang.transforms import moves
 
@@ -142,6 +143,6 @@ def merge_nodes(old: Candidate, first: str, second: str) -> Candidate:
     return Candidate(net, {**arrays, first: np.asarray(product, order="C")}, "merge two nodes")
 
 
-def factor_leg(old: Candidate, leg: str, factors: Sequence[int]) -> Candidate:
-    """Factor a leg, which changes no array."""
-    return replace(old, net=moves.factor_leg(old.net, leg, factors))
+def factor_legs(old: Candidate, factors: Mapping[str, Sequence[int]]) -> Candidate:
+    """Factor some legs, which changes no array."""
+    return replace(old, net=factored(old.net, factors))

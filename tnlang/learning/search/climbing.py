@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -10,8 +11,9 @@ from tnlang.learning.search.candidate import Candidate
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.growth import Increment, Site, all_sites, increments
 from tnlang.learning.search.metric import Metric
-from tnlang.learning.search.run import COOLING, Run, Sweeps, setup_cost
+from tnlang.learning.search.run import Run
 from tnlang.learning.search.shrinking import decrements, truncation
+from tnlang.learning.search.task import COOLING, Sweeps, setup_cost
 from tnlang.learning.search.tidying import balanced, merged_where_free, tidied
 
 Sites = Callable[[Run, Network], Iterable[Site]]
@@ -71,34 +73,23 @@ def shrink(run: Run, model: Candidate, goal: Goal, with_splits: bool = True) -> 
 
 
 def _smaller(run: Run, model: Candidate, goal: Goal, with_splits: bool) -> Candidate | None:
-    is_over = model.parameters > goal.budget
-    if not (is_over or goal.is_reached(model) or model.held_out_error is not None):
-        return None
-    task = run.task
-    if is_over:
+    """The first of a few decrements that the goal prefers once it is refitted."""
+    task, net = run.task, model.net
+    if model.parameters > goal.budget:
         allowed = model.error**2 * min(0.05, (model.parameters / goal.budget - 1) / 10)
-    else:
+        sweeps, cuts = Sweeps(_PLAIN_SWEEPS, 1e-3, goal.tol, COOLING), None
+    elif goal.is_reached(model) or model.held_out_error is not None:
         allowed = max(goal.tol**2 - model.error**2, 0) / 4
+        sweeps = Sweeps(_SHRINK_SWEEPS, _FINEST_STALL, goal.tol, _SHRINK_COOLING, give_up=True)
+        cuts = task.cuts
+    else:
+        return None
     options = decrements(balanced(model, task.frozen), task.frozen, allowed, with_splits)
-    run.spent += 3 * task.target.sweep_cost(model.net) + setup_cost(model.net) * len(
-        model.net.nodes
-    )
-
-    tried = 0
-    for option, _ in options:
-        if tried == _DECREMENTS_TRIED or not run.may_go_on:
-            break
-        if is_over or not (task.cuts and task.cuts.falls_short(option.net)):
-            tried += 1
-            option = tidied(option, task.frozen)
-            if is_over:
-                return run.fit(option, Sweeps(_PLAIN_SWEEPS, 1e-3, goal.tol, cooling=COOLING))
-            fitted = run.fit(
-                option,
-                Sweeps(
-                    _SHRINK_SWEEPS, _FINEST_STALL, goal.tol, give_up=True, cooling=_SHRINK_COOLING
-                ),
-            )
+    run.spent += 3 * task.target.sweep_cost(net) + setup_cost(net) * len(net.nodes)
+    possible = (option for option, _ in options if not (cuts and cuts.falls_short(option.net)))
+    for option in itertools.islice(possible, _DECREMENTS_TRIED):
+        if run.may_go_on:
+            fitted = run.fit(tidied(option, task.frozen), sweeps)
             if goal.prefers(fitted, model):
                 return fitted
     return None

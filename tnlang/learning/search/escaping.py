@@ -20,8 +20,9 @@ from tnlang.learning.search.climbing import (
 from tnlang.learning.search.goal import Goal, judged_error
 from tnlang.learning.search.growth import Site, all_sites, bond_sites, increments
 from tnlang.learning.search.metric import Metric
-from tnlang.learning.search.run import COOLING, Run, Sweeps
+from tnlang.learning.search.run import Run
 from tnlang.learning.search.shrinking import splits, truncation
+from tnlang.learning.search.task import COOLING, Sweeps
 from tnlang.learning.search.tidying import balanced, tidied
 
 _BEAM_WIDTH = 3

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tnlang.ir import Network
 from tnlang.learning.plain import legs_of
 from tnlang.learning.search.spectra import cut_cost, rank_within, tails
+from tnlang.transforms.moves import factor_leg
 
 # The factors of some legs, slowest first.
 Factoring = dict[str, tuple[int, ...]]
@@ -20,6 +21,12 @@ _GRAINS = (5.5, 4, 9)
 _MOST_LEGS = 24
 # The effort that looking for Kronecker structure may take.
 _MOST_EFFORT = 3e8
+
+
+def factored(net: Network, factoring: Mapping[str, Sequence[int]]) -> Network:
+    for leg, factors in factoring.items():
+        net = factor_leg(net, leg, factors)
+    return net
 
 
 def even_factorings(net: Network) -> list[Factoring]:

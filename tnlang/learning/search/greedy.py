@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from tnlang.learning.search import carry
 from tnlang.learning.search.candidate import Candidate
-from tnlang.learning.search.run import Run, Sweeps
+from tnlang.learning.search.run import Run
+from tnlang.learning.search.task import Sweeps
 
 _TRIAL_SWEEPS = 3
 _REFIT_SWEEPS = 30

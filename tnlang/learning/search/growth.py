@@ -21,7 +21,8 @@ from tnlang.learning.search.candidate import Candidate, common, is_leg, others, 
 from tnlang.learning.search.carry import Slices
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.metric import Metric, Whitening
-from tnlang.learning.search.run import Run, setup_cost
+from tnlang.learning.search.run import Run
+from tnlang.learning.search.task import setup_cost
 from tnlang.learning.search.tidying import equalising
 from tnlang.learning.targets import Target
 from tnlang.learning.targets.base import squared_norm
@@ -35,6 +36,7 @@ _SHARE_ADDED = 0.2
 _PAIRS_FITTED = 5
 _MOST_PAIRS = 120
 _LARGEST_GRADIENT = 1 << 22
+_LARGEST_MEMO = 1 << 27
 _POWER_ITERATIONS = 4
 # On loops, a full whitening would favour directions that only seem cheap.
 _DAMPING = 0.1
@@ -68,8 +70,11 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
     openings = [opening for site in sites if (opening := _opening(run, model.net, site, room))]
     if not openings:
         return []
-    residual = run.task.target.residual(model.net, model.arrays)
-    effort_per_node = run.task.target.sweep_cost(model.net) / len(model.net.nodes)
+    target = run.task.target
+    residual = target.residual(model.net, model.arrays)
+    # Unlike the nodes of a sweep, each of these takes its own pass over the data.
+    effort_per_node = target.sweep_cost(model.net) / len(model.net.nodes)
+    effort_per_node += 0 if target.dense is None else target.dense.size
     metric, memo = Metric(model, _DAMPING), Memo()
 
     def score(opening: _Opening, gain: float) -> float:
@@ -84,6 +89,8 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
             gain, slices = _leading_slices(model, opening, residual, metric, memo)
             guesses.append((score(opening, gain), opening, slices))
             run.spent += setup_cost(model.net) + effort_per_node
+            if sum(result.nbytes for result, _ in memo.results.values()) > _LARGEST_MEMO:
+                memo = Memo()
     guesses.sort(key=lambda guess: -guess[0])
 
     found = []

@@ -10,7 +10,7 @@ from tnlang.errors import DataError, suggestion
 from tnlang.ir import Network, evaluate
 from tnlang.learning.checks import check_count, check_number
 from tnlang.learning.search import seeds
-from tnlang.learning.search.factoring import even_factorings
+from tnlang.learning.search.factoring import even_factorings, factored
 from tnlang.learning.search.freedom import Frozen, frozen_parts, resizable_ranks
 from tnlang.learning.search.goal import EXACT, Goal
 from tnlang.learning.targets import Target
@@ -80,14 +80,14 @@ class Outset:
             scale = tuple([evaluate(factor, spec.size_values) for factor in spec.scale])
             return replace(spec, scale=scale, source=None)
         factorings = even_factorings(spec) if self.may_factor and self.method == "greedy" else []
-        return seeds.rank_one(seeds.factored(spec, factorings[0]) if factorings else spec)
+        return seeds.rank_one(factored(spec, factorings[0]) if factorings else spec)
 
     @cached_property
     def smallest(self) -> Network:
         spec, net = self.spec, self.first
         if self.method == "auto" and not any(self.frozen):
             factorings = [{}, *(even_factorings(spec) if self.may_factor else [])]
-            options = [seeds.rank_one(seeds.factored(spec, each)) for each in factorings]
+            options = [seeds.rank_one(factored(spec, each)) for each in factorings]
             return min(options, key=lambda option: option.num_parameters or 0)
         names = resizable_ranks(spec) if self.method == "ranks" else self.frozen.free_bonds(spec)
         for name in names:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from tnlang.ir import Network
 from tnlang.learning.plain import legs_of
-from tnlang.learning.search import seeds
+from tnlang.learning.search import carry, seeds
 from tnlang.learning.search.candidate import Candidate
 from tnlang.learning.search.climbing import Sites, annealed, grow, settle, shrink, trimmed
-from tnlang.learning.search.factoring import Factoring, even_factorings, sharp_factoring
+from tnlang.learning.search.factoring import Factoring, even_factorings, factored, sharp_factoring
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.growth import Site, all_sites, bond_sites
 from tnlang.learning.search.run import Run
@@ -60,8 +59,8 @@ def choose_seeds(
             size = min([size] + [model.parameters for model in known])
         field = [Seed(model) for model in known] + _from_scratch(run, spec, factorings, size)
     if start is not None:
-        nets = [start.net] + [seeds.factored(start.net, factoring) for factoring in factorings[:1]]
-        field = [Seed(replace(start, net=net)) for net in nets] + field
+        starts = [start] + [carry.factor_legs(start, factoring) for factoring in factorings[:1]]
+        field = [Seed(model) for model in starts] + field
     return field or [Seed(run.best)], _MOST_GROWTH * size
 
 
@@ -74,7 +73,7 @@ def _best_tree(
     if may_factor and run.task.target.dense is not None:
         sharp = sharp_factoring(spec, run.task.target.dense, level.tol)
         factorings = factorings if sharp in [{}, *factorings] else [*factorings, sharp]
-    nets = [seeds.factored(spec, factoring) for factoring in factorings]
+    nets = [factored(spec, factoring) for factoring in factorings]
     trees = run.branch_out([partial(tree_at, net=n, threshold=threshold) for n in nets], math.inf)
     best = min([whole, *trees], key=level.size_needed)
     limit = min(level.size_needed(whole), _NEARLY_BEST * level.size_needed(best))
@@ -95,18 +94,17 @@ def _own_network(
 
 def _from_scratch(run: Run, spec: Network, factorings: list[Factoring], size: float) -> list[Seed]:
     goal, cuts = run.task.goal, run.task.cuts
-    factored = [seeds.factored(spec, factoring) for factoring in factorings]
+    fine = [factored(spec, factoring) for factoring in factorings]
     options = [
-        (seeds.lattice(net, _LATTICE_SHARE * size), "a lattice", bond_sites, False)
-        for net in factored
+        (seeds.lattice(net, _LATTICE_SHARE * size), "a lattice", bond_sites, False) for net in fine
     ]
     # Free growth is dear with many nodes, so it gets the factoring with the fewest.
-    for net in sorted(factored, key=lambda net: len(net.indices))[:1]:
+    for net in sorted(fine, key=lambda net: len(net.indices))[:1]:
         options.append((seeds.rank_one(net), "rank one", all_sites, True))
     order = len(seeds.rank_one(spec).nodes)
     if order > 2 or run.task.target.dense is None:
         options.append((seeds.rank_one(spec), "rank one", _sites_with_room, True))
-    if order > 3 and not factored and _may_be_lossy(goal):
+    if order > 3 and not fine and _may_be_lossy(goal):
         options.append((seeds.lattice(spec, _LATTICE_SHARE * size), "a ring", all_sites, False))
     if order > 2:
         rank = cuts.largest if cuts and goal.budget == math.inf else 2

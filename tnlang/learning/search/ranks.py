@@ -10,8 +10,9 @@ from tnlang.learning.search import carry
 from tnlang.learning.search.candidate import Candidate
 from tnlang.learning.search.goal import Goal
 from tnlang.learning.search.metric import Metric
-from tnlang.learning.search.run import Run, Sweeps
+from tnlang.learning.search.run import Run
 from tnlang.learning.search.shrinking import truncation
+from tnlang.learning.search.task import Sweeps
 from tnlang.learning.search.tidying import balanced
 from tnlang.learning.starts import random_start
 from tnlang.transforms import moves

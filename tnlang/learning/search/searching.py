@@ -26,9 +26,10 @@ from tnlang.learning.search.greedy import greedy
 from tnlang.learning.search.naming import restated
 from tnlang.learning.search.options import Outset, goal_for
 from tnlang.learning.search.ranks import tune_ranks
-from tnlang.learning.search.run import COOLING, OutOfTime, Run, Sweeps, Task
+from tnlang.learning.search.run import OutOfTime, Run
 from tnlang.learning.search.smoothing import smoothed
 from tnlang.learning.search.spectra import cut_ranks
+from tnlang.learning.search.task import COOLING, Sweeps, Task
 from tnlang.learning.search.tidying import tidied
 from tnlang.learning.targets import Target, as_target
 from tnlang.learning.targets.full import DenseTarget

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from tnlang.ir import Index, Network, Node, verify
 from tnlang.learning.plain import legs_of, separate
-from tnlang.learning.search.factoring import Factoring
 from tnlang.transforms import moves
 
 _LARGEST_START = 12
@@ -21,12 +20,6 @@ def of_shape(shape: Sequence[int]) -> Network:
     legs = [Index(f"i[{number}]", "leg", length) for number, length in enumerate(shape, 1)]
     axes = separate(leg.name for leg in legs)
     return verify(Network((), tuple(legs), (Node("G[1]", axes),), axes))
-
-
-def factored(net: Network, factoring: Factoring) -> Network:
-    for leg, factors in factoring.items():
-        net = moves.factor_leg(net, leg, factors)
-    return net
 
 
 def dense(net: Network) -> Network:

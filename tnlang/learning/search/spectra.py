@@ -12,6 +12,8 @@ from tnlang.learning.plain import legs_of
 
 # Squared singular values from a Gram matrix are noise below this share of their sum.
 _GRAM_NOISE = 1e-14
+# Higher ranks often come out a little short, as the least singular values sink below a tolerance.
+_LARGEST_SURE_RANK = 40
 _MOST_NODES_CUT = 12
 _MOST_LEGS_CUT = 8
 _MOST_ENTRIES_CUT = 1 << 17
@@ -83,17 +85,21 @@ class CutRanks:
         self._sizes = np.array([spectra.size(mask) for mask in self._masks.tolist()], float)
         inner = [rank_within(spectra.tails(mask), tol**2) for mask in self._masks[1:-1].tolist()]
         self._needed = np.array([1, *inner, 1])[: len(self._masks)]
+        self._most = np.where(self._needed <= _LARGEST_SURE_RANK, self._needed, math.inf)
         self.largest = int(self._needed.max())
 
     def falls_short(self, net: Network) -> bool:
         return self._applies(net) and bool((self._offered(net) < self._needed).any())
 
     def matches(self, net: Network) -> bool:
-        return self._applies(net) and bool((self._offered(net) == self._needed).all())
+        if not self._applies(net):
+            return False
+        offered = self._offered(net)
+        return bool(((self._needed <= offered) & (offered <= self._most)).all())
 
     def has_room(self, net: Network, site: Sequence[str]) -> bool:
         """Whether one more slice between some nodes offers no cut more than it needs."""
-        return not self._applies(net) or bool((self._offered(net, site) <= self._needed).all())
+        return not self._applies(net) or bool((self._offered(net, site) <= self._most).all())
 
     def _applies(self, net: Network) -> bool:
         is_plain = all(len(net.ends.get(leg, ())) == 1 for leg in self._bits)

@@ -53,7 +53,7 @@ def _split_up(run: Run, dense: Candidate, threshold: float) -> Candidate:
         size = model.arrays[core].size
         is_small = 2 ** len(indices) / 4 * cut_cost(size, int(size**0.5 / 2)) <= _MOST_EFFORT
         is_last = len(indices) <= 3 or (len(indices) <= _MOST_AXES and is_small)
-        subsets = _tree_cuts(spectra, threshold) if is_last else _leaf_cuts(spectra, threshold)
+        subsets = _tree_cuts(spectra, threshold) if is_last else _leaf_cuts(run, spectra, threshold)
         run.spent += spectra.work
         # Each subset that is split off leaves an edge on the core to stand for it.
         stand_ins = {1 << axis: index for axis, index in enumerate(indices)}
@@ -69,20 +69,19 @@ def _split_up(run: Run, dense: Candidate, threshold: float) -> Candidate:
     return model
 
 
-def _leaf_cuts(spectra: Spectra, threshold: float) -> list[tuple[int, int]]:
+def _leaf_cuts(run: Run, spectra: Spectra, threshold: float) -> list[tuple[int, int]]:
     """Pairs of axes that share none, with their ranks: the best, and those nearly as good."""
     count = spectra.order
     pairs = [1 << first | 1 << second for first, second in itertools.combinations(range(count), 2)]
-    ranks = {pair: spectra.rank_above(pair, threshold) for pair in pairs}
+    ranks = {pair: spectra.rank_above(pair, threshold) for pair in pairs if not run.is_late}
 
     def kept_share(pair: int) -> tuple[float, float]:
         # Among pairs that keep their full rank, the one that is nearest to losing some.
         return ranks[pair] / spectra.size(pair), spectra.tails(pair)[ranks[pair] - 1]
 
-    best, *rest = sorted(pairs, key=kept_share)
-    chosen = [best]
-    for pair in rest:
-        is_good = kept_share(pair)[0] <= min(0.5, 1.5 * kept_share(best)[0])
+    chosen: list[int] = []
+    for pair in sorted(ranks, key=kept_share):
+        is_good = not chosen or kept_share(pair)[0] <= min(0.5, 1.5 * kept_share(chosen[0])[0])
         if is_good and not pair & sum(chosen) and count - len(chosen) > 3:
             chosen.append(pair)
     return [(pair, ranks[pair]) for pair in chosen]
