@@ -18,7 +18,7 @@ from tnlang.learning.targets import Target
 from tnlang.learning.targets.base import squared_norm
 from tnlang.learning.targets.full import DenseTarget
 
-_SMALLEST_WORTHWHILE = 100_000
+_SMALLEST_WORTHWHILE = 30_000
 _LEAST_SHORTENING = 1.5
 _ROUNDING = 1e-14
 

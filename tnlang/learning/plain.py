@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class PlainForm:
         return [name for name, (source, _) in self.sources.items() if source in wanted]
 
 
+@lru_cache(maxsize=4)
 def plain_form(original: Network) -> PlainForm:
     """Turn constants, ties, the scale, traces and fused axes into ordinary nodes."""
     net = original

@@ -149,7 +149,7 @@ def explore(
         recent = errors[-1 - _WINDOW :]
         return len(errors) < _MOST_SWEEPS and bool(recent) and recent[-1] < _PROGRESS * recent[0]
 
-    # The draws themselves add `heat * scarcity` of the noise to the residual, and must not drown it.
+    # The draws add `heat * scarcity` of the noise to the residual, and must not drown it.
     scarcity = sum(typical[name].size for name in nodes) / target.observations
     hot = min(max(_FEEDBACK / scarcity, 1.0), _HEAT)
     for heat, least in ((hot, hot_sweeps), (1.0, _COOLING_SWEEPS + hot_sweeps // 3)):

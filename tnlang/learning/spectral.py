@@ -68,7 +68,7 @@ def leading_part(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `rank` left singular vectors, and the coefficients of the columns along them."""
     rows, columns = matrix.shape
-    width = rank + _OVERSAMPLING
+    width = rank + max(_OVERSAMPLING, (iterations - 1) * rank // 3)
     if rows > 3 * width and columns > width:
         # Few vectors of many come from subspace iteration, begun on a sample of columns.
         sample = matrix[:, rng.choice(columns, min(columns, 8 * width), replace=False)]

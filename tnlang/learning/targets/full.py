@@ -126,7 +126,7 @@ class DenseProblem(FullProblem):
 
     @cached_property
     def value(self) -> Kernel:
-        return kernel(self.plain.network)
+        return kernel(self.plain.network, calls=2)
 
     def residual(self, arrays: Arrays) -> np.ndarray:
         value = self.value(arrays)
