@@ -1,8 +1,8 @@
 """Applying a random projection, against opt_einsum and cotengra precompiled on their best trees.
 
-The peers get the same drawn cores as constants, and batches already stacked. Each is tried on the
-trees of its own searches and on sweeps along the chain, and keeps its quickest. That takes
-minutes; `--trees FILE` keeps the choice between runs.
+The peers get the same drawn cores as constants, and take a batch stacked or item by item, whichever
+is quicker. Each is tried on the trees of cotengra's searches and on sweeps along the chain, and
+keeps its quickest. That takes minutes; `--trees FILE` keeps the choice between runs.
 """
 
 import argparse
@@ -125,7 +125,8 @@ def seconds_of(call):
 
 def compare(options):
     kept = options.trees and options.trees.exists()
-    trees, ratios = json.loads(options.trees.read_text()) if kept else {}, {}
+    trees = json.loads(options.trees.read_text()) if kept else {}
+    seconds, ratios = {}, {}
     print("| Map and input | First call | tnlang | opt_einsum | cotengra | Speed-up |")
     print("|---" * 6 + "|")
     for name, make, x in cases(options.order, options.size):
@@ -145,6 +146,9 @@ def compare(options):
         calls = [partial(rp, x), *[einsum.call(peer, *trees[name][peer]) for peer in PEERS]]
         assert np.linalg.norm(value - einsum.scale * calls[2]()) < 1e-9 * np.linalg.norm(value)
         times = best_times(calls, rounds=options.rounds)
+        if singly := seconds.get(name.removesuffix("_32")):
+            times[1:] = np.minimum(times[1:], 32 * np.array(singly[1:]))
+        seconds[name] = times
         ratios[name] = min(times[1:]) / times[0]
         cells = " | ".join(map(duration, (first, *times)))
         print(f"| `{name}` | {cells} | {ratios[name]:.2f} |", flush=True)

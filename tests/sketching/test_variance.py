@@ -169,6 +169,19 @@ def test_a_variance_beyond_the_range_of_floats_is_infinite():
     assert tn.RandomProjection((2,) * 660, 10, kind="cp", rank=2).variance() == math.inf
 
 
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (np.zeros((3, 4)), "must not be 0"),
+        (np.full((3, 4), np.nan), "must be finite"),
+        (np.ones((2, 3, 4)), r"one input of shape \(3, 4\)"),
+    ],
+)
+def test_an_input_that_has_no_variance_is_named(x, message):
+    with pytest.raises(tn.DataError, match=message):
+        tn.RandomProjection((3, 4), 5).variance(x)
+
+
 def test_a_hopeless_exact_variance_is_refused():
     x = np.ones((3,) * 12)
     with pytest.raises(tn.LimitError, match=r"variance\(\) with no input"):
@@ -187,13 +200,14 @@ def test_choose_k_is_the_least_that_meets_chebyshevs_bound(kind, rank):
     [
         ({"distortion": 0}, "distortion must be above 0"),
         ({"distortion": math.nan}, "distortion must be above 0"),
+        ({"distortion": 1e-200}, "range of floats"),
         ({"distortion": 0.1, "confidence": 95}, "confidence must be above 0 and below 1"),
         ({"distortion": 0.1, "points": 0}, "points must be a whole number"),
         ({"distortion": 0.1, "kind": "mpo", "rank": 2}, "never falls below 3"),
     ],
 )
 def test_choose_k_explains_what_it_cannot_do(options, message):
-    with pytest.raises(tn.DataError, match=message):
+    with pytest.raises(tn.Error, match=message):
         choose_k((3, 3, 3), **options)
 
 

@@ -67,6 +67,18 @@ def shaped_networks(draw, shape):
     return verify(Network(tuple(sizes), tuple(indices), tuple(nodes), tuple(output), scale))
 
 
+@st.composite
+def opened(draw, net):
+    """A shaped network with no value for some dims, at most one an axis, that inputs give."""
+    dims = set()
+    for axis in net.output:
+        leg = draw(st.sampled_from(axis))
+        if any(node in net.inputs for node in net.ends[leg]) and draw(st.integers(0, 3)) < 3:
+            dims.add(net.index_by_name[leg].size)
+    sizes = tuple(replace(size, value=None) if size.name in dims else size for size in net.sizes)
+    return verify(replace(net, sizes=sizes))
+
+
 def is_small(net):
     """Whether the oracle, which loops over all the indices at once, is quick on it."""
     return len(net.indices) <= 26 and math.prod(net.extents.values()) <= 10**5

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tnlang as tn
 from tests.oracle import array_of, oracle
 from tests.strategies import arrays_for
-from tests.transforms.shaped import complex_networks, is_small, shaped_networks
+from tests.transforms.shaped import complex_networks, is_small, opened, shaped_networks
 from tnlang.ir import Identity, Input, Tie, verify, with_sizes
 from tnlang.transforms import environment, inner, substitute
 
@@ -39,11 +39,12 @@ def test_inner_is_the_conjugated_dot_product(a, data):
     assert np.allclose(value, np.vdot(oracle(a, left), oracle(b, right)))
 
 
-@given(st.sampled_from([12, 24, 36, 60]), st.data())
-def test_inner_joins_any_two_factorings(length, data):
-    a, b = data.draw(shaped_networks((length,))), data.draw(shaped_networks((length,)))
+@given(st.sampled_from([(12,), (24,), (60,), (4, 6), (6, 6)]), st.data())
+def test_inner_joins_any_two_factorings_with_or_without_their_sizes(shape, data):
+    a, b = data.draw(shaped_networks(shape)), data.draw(shaped_networks(shape))
     left, right = arrays_for(a, 1), arrays_for(b, 2)
-    value = oracle(valid(inner(a, b)), prefixed("a_", left) | prefixed("b_", right))
+    product = valid(inner(data.draw(opened(a)), data.draw(opened(b))))
+    value = oracle(product, prefixed("a_", left) | prefixed("b_", right))
     assert np.allclose(value, np.vdot(oracle(a, left), oracle(b, right)))
 
 
@@ -64,13 +65,13 @@ def test_an_environment_times_its_node_is_the_network(net, data):
 def test_substitute_gives_the_node_the_other_networks_value(net, data):
     node = data.draw(st.sampled_from(net.nodes))
     other = data.draw(shaped_networks(net.shape_of(node.axes)))
-    joined = valid(substitute(net, node.name, other))
+    joined = valid(substitute(net, node.name, data.draw(opened(other))))
     assume(is_small(joined))
     ours, theirs = arrays_for(net, 1, True), arrays_for(other, 2, True)
     ours.pop(node.name, None)
     prefix = f"{node.name}_"
-    opened = node if isinstance(node.content, Input) else replace(node, content=Input())
-    plain = replace(net, nodes=tuple(opened if n is node else n for n in net.nodes))
+    as_input = node if isinstance(node.content, Input) else replace(node, content=Input())
+    plain = replace(net, nodes=tuple(as_input if n is node else n for n in net.nodes))
     expected = oracle(plain, ours | {node.name: oracle(other, theirs)})
     assert np.allclose(oracle(joined, ours | prefixed(prefix, theirs)), expected)
 

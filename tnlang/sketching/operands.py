@@ -46,19 +46,12 @@ def batches(items: Sequence[Any]) -> list[tuple[list[int], Operand]]:
     groups: dict[Network, list[int]] = {}
     for position, operand in enumerate(operands):
         groups.setdefault(operand.network, []).append(position)
-    return [
-        (
-            positions,
-            Operand(
-                stacked(net, len(positions), "batch"),
-                {
-                    name: np.stack([operands[n].arrays[name] for n in positions])
-                    for name in net.inputs
-                },
-            ),
-        )
-        for net, positions in groups.items()
-    ]
+    result = []
+    for net, positions in groups.items():
+        members = [operands[position].arrays for position in positions]
+        arrays = {name: np.stack([member[name] for member in members]) for name in net.inputs}
+        result.append((positions, Operand(stacked(net, len(positions), "batch"), arrays)))
+    return result
 
 
 @lru_cache(maxsize=64)

@@ -125,7 +125,8 @@ def _program(
     if draws > _MOST_DRAWS:
         raise LimitError(
             f"the map holds {format_count(draws)} random numbers, and the limit is "
-            f"{format_count(_MOST_DRAWS)}; use kind='tt', with a lower rank or k if need be"
+            f"{format_count(_MOST_DRAWS)}; use kind='tt' on a shape of small axes, or a lower "
+            "rank or k"
         )
     return Program(contract(net, axes, random_map), Options(effort=_EFFORT), store=drawn)
 
@@ -151,7 +152,8 @@ def choose_k(
     for what, value, most in (("distortion", distortion, math.inf), ("confidence", confidence, 1)):
         if not (isinstance(value, Real) and 0 < value < most):
             raise DataError(f"{what} must be above 0 and below {most}, not {value!r}")
-    allowed = (1 - confidence) * distortion**2 / max(math.comb(whole("points", points), 2), 1)
+    pairs = max(math.comb(whole("points", points), 2), 1)
+    allowed = (1 - confidence) * distortion * distortion / pairs
     step = 1
     if kind == "stack":  # its rank must divide k
         step = default_rank("stack", as_shape(shape)) if rank is None else whole("rank", rank)
@@ -162,12 +164,12 @@ def choose_k(
     # The variance is floor + slope / k, and only one train shared by all the rows has a floor.
     at_one_step = worst(step)
     floor = 2 * worst(2) - at_one_step if kind == "mpo" else 0
-    if floor >= allowed:
+    if floor > allowed:
         raise DataError(
             f"no k is enough: the variance of an 'mpo' map never falls below {floor:.3g}, and "
             f"{allowed:.3g} is needed; use kind='tt'"
         )
-    steps = (at_one_step - floor) / (allowed - floor)
+    steps = (at_one_step - floor) / (allowed - floor) if allowed > floor else math.inf
     if steps == math.inf:
-        raise LimitError("no k is enough: the map's variance is too large; use a higher rank")
+        raise LimitError("k would pass the range of floats; use a higher rank or distortion")
     return step * max(math.ceil(steps * (1 - 1e-12)), 1)  # rounding must not add a row

@@ -118,7 +118,7 @@ def _product(matrix: Operand, axis: int, width: int) -> Callable[[np.ndarray], n
     return lambda columns: program({**matrix.arrays, "<block>": columns})
 
 
-def _finite(values: np.ndarray, what: str) -> np.ndarray:
-    if not np.isfinite(values).all():
+def _finite(values: Any, what: str) -> np.ndarray:
+    if not np.isfinite(np.asarray(values)).all():
         raise DataError(f"{what} must be finite, but there is a NaN or an inf")
-    return values
+    return np.asarray(values)

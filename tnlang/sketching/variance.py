@@ -13,6 +13,7 @@ import numpy as np
 
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, with_sizes
+from tnlang.learning.checks import as_floats
 from tnlang.memory import format_count
 from tnlang.runtime import Program, compile
 from tnlang.sketching.operands import Operand
@@ -30,11 +31,12 @@ from tnlang.transforms.moments import (
 )
 
 # Costs are in multiply-adds.
-_PLANNING = 2 * 10**7  # of one term
+_PLANNING_A_TERM = 2 * 10**7
+_PLANNING_A_NODE = 3 * 10**6
 _QUICK = 10**9  # not worth looking for a better way
 _MOST_WORK = 10**12
 _MOST_TERMS = 10**6
-_LARGEST_GATED_MODE = 1024
+_LARGEST_GATED_MODE = 1024  # the one network holds tables of a mode's size squared
 
 
 def worst_variance(random_map: Network) -> float:
@@ -54,12 +56,12 @@ def variance(random_map: Network, x: Operand, axes: Sequence[int]) -> float:
     modes. A dense array or large modes need the terms one by one, as each has a simpler graph.
     """
     single, count = _one_of_the_independent_parts(random_map)
-    arrays = {name: np.asarray(a, np.result_type(a, float)) for name, a in x.arrays.items()}
+    arrays = {name: as_floats(array, "x") for name, array in x.arrays.items()}
     x = Operand(simplify(x.network), arrays)
     norm, norm_exponent, is_complex = _squared_norm(x)
     modes = modes_of(single, x.network, axes)
     terms_cost = _cost_of_terms(single, x.network, modes)
-    gates_cost = sum(10 * mode.size**3 for mode in modes)
+    gates_cost = sum(10 * mode.size**3 for mode in modes)  # the least that one network can cost
     whole = None
     if terms_cost > _QUICK + gates_cost and max(mode.size for mode in modes) <= _LARGEST_GATED_MODE:
         whole = _cheapest_program(*fourth_moment(single, x.network, modes))
@@ -71,10 +73,10 @@ def variance(random_map: Network, x: Operand, axes: Sequence[int]) -> float:
             f"the exact variance for this input needs over {format_count(_MOST_WORK)} flops, as "
             "it joins four copies of it; variance() with no input gives an upper bound at once"
         )
-    moment = 0.0
     # Swapping copies of x renames the pairings. But a complex x may not swap with its conjugate,
     # which fixes pairing 1, and axes that the map leaves alone fix pairing 0.
     fixed = [0] * (len(axes) < len(x.network.output)) + [1] * is_complex
+    moment = 0.0
     for states, weight in _weighted_states(single, fixed).items():
         term = compile(moment_term(x.network, modes, states), effort=1)
         mantissa, exponent = term.scaled(arrays)
@@ -101,10 +103,8 @@ def _squared_norm(x: Operand) -> tuple[float, int, bool]:
     """A mantissa and a decimal exponent, and whether anything in x is complex."""
     both = {f"{side}_{name}": array for side in "ab" for name, array in x.arrays.items()}
     mantissa, exponent = compile(inner(x.network, x.network), effort=1).scaled(both)
-    if not 0 < mantissa.real < math.inf:
-        raise DataError(
-            "the variance is relative to the input's norm, which must be finite and not 0"
-        )
+    if mantissa.real <= 0:
+        raise DataError("the variance is relative to the input's norm, which must not be 0")
     return float(mantissa.real), exponent, np.iscomplexobj(mantissa)
 
 
@@ -123,7 +123,7 @@ def _cheapest_program(moment: Network, groups: Groups) -> Program | None:
     best = _compiled(moment, effort=1, order=_path(groups))
     # A sweep suits chains. A tree or a grid needs the planner, and a hopeless case gets little.
     for effort, most in ((0, math.inf), (1, 100 * _MOST_WORK)):
-        if _QUICK < _cost(best) <= most:
+        if _QUICK + _PLANNING_A_NODE * len(moment.nodes) < _cost(best) <= most:
             best = min(best, _compiled(moment, effort=effort), key=_cost)
     return best
 
@@ -146,9 +146,8 @@ def _cost_of_terms(random_map: Network, net: Network, modes: list[Mode]) -> floa
     if count > _MOST_TERMS:
         return math.inf
     mixed = [core % ALL_EQUAL for core in range(len(random_map.nodes))]  # the most tangled
-    return (count // 6 + 1) * (
-        _PLANNING + _cost(_compiled(moment_term(net, modes, mixed), effort=0))
-    )
+    each = _cost(_compiled(moment_term(net, modes, mixed), effort=0))
+    return (count // 6 + 1) * (_PLANNING_A_TERM + each)  # up to six choices give one term
 
 
 def _weighted_states(random_map: Network, fixed: list[int]) -> dict[tuple[int, ...], float]:

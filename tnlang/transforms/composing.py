@@ -14,6 +14,7 @@ from tnlang.transforms.renaming import (
     Names,
     conjugate,
     conjugate_content,
+    is_conjugated,
     names_of,
     side_by_side,
     tied_copies,
@@ -83,9 +84,9 @@ def substitute(net: NetworkLike, node: str, other: NetworkLike) -> Network:
     places = [target]
     places += [n for n in net.nodes if isinstance(n.content, Tie) and n.content.target == node]
     # A conjugated input or tie asks for the conjugate of the array that `other` stands for.
-    conjugated = [isinstance(p.content, Input | Tie) and p.content.conjugate for p in places]
+    conjugated = [is_conjugated(place.content) for place in places]
     if isinstance(target.content, Tie):
-        conjugated = [False]
+        conjugated = [False]  # only this occurrence goes, so `other` stands for it as it is
     gone = {place.name for place in places}
     rest = Network(
         net.sizes,

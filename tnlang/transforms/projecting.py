@@ -89,8 +89,8 @@ def projection_map(
     if not (isinstance(name, str) and is_name(name)):
         raise DataError(f"name must be a plain name, such as 'sketch2', not {name!r}")
     rank = None if rank is None else whole("rank", rank)
-    if kind in KINDS:
-        rows = _standard_rows(str(kind), shape, k, rank)
+    if isinstance(kind, str) and kind in KINDS:
+        rows = _standard_rows(kind, shape, k, rank)
     else:
         rows = stacked(_users_row(kind, shape), k, "k")
     return _randomized(rows, Random(cores, 1, seed), name)
@@ -157,7 +157,7 @@ def _standard_rows(kind: str, shape: tuple[int, ...], k: int, rank: int | None) 
     if rank is None:
         rank = default_rank(kind, shape)
         if kind == "stack":
-            rank = next(n for n in range(min(rank, k), k + 1) if k % n == 0)
+            rank = next((n for n in range(min(rank, k), 10 * rank) if k % n == 0), rank)
     structure = {"cp": formats.cp, "ring": formats.ring}.get(kind, formats.tt)
     row = _with_modes(structure([math.prod(group) for group in groups], rank), groups)
     if kind == "mpo":
@@ -177,7 +177,9 @@ def _with_modes(row: Network, groups: list[list[int]]) -> Network:
     for (leg,), group in zip(row.output, groups, strict=True):
         if len(group) > 1:
             del draft.sizes[str(row.index_by_name[leg].size)]
-        modes += draft.split(leg, *group) if len(group) > 1 else [leg]
+            modes += draft.split(leg, *group)
+        else:
+            modes.append(leg)
     return draft.finish(tuple(zip(modes)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tnlang.errors import SpecError
 from tnlang.ir import (
@@ -22,7 +23,7 @@ from tnlang.ir import (
     apply,
     evaluate,
 )
-from tnlang.ir.expressions import replace_names
+from tnlang.ir.expressions import Operation, replace_names
 from tnlang.ir.graph import Content
 
 
@@ -43,6 +44,9 @@ class Names:
         self.taken.add(new)
         return new
 
+    def claim_all(self, names: Sequence[str], prefix: str = "") -> dict[str, str]:
+        return {name: self.claim(prefix + name) for name in names}
+
 
 def side_by_side(*parts: tuple[str, Network]) -> list[Network]:
     """Networks whose names do not clash, each with its prefix put before its names.
@@ -60,7 +64,7 @@ def side_by_side(*parts: tuple[str, Network]) -> list[Network]:
         names.taken.update(inputs.values())
         renamings.append(kept | inputs)
     for (prefix, net), renaming in zip(parts, renamings, strict=True):
-        renaming |= {old: names.claim(prefix + old) for old in names_of(net) if old not in renaming}
+        renaming |= names.claim_all([old for old in names_of(net) if old not in renaming], prefix)
     return [_renamed(net, new) for (_, net), new in zip(parts, renamings, strict=True)]
 
 
@@ -70,20 +74,13 @@ def names_of(net: Network) -> list[str]:
 
 
 def _renamed(net: Network, names: Mapping[str, str]) -> Network:
-    """The network with each of its names replaced."""
+    """The network with its indices, its nodes and any of its sizes renamed."""
 
-    def expression(old: Expression) -> Expression:
-        if isinstance(old, Formula):
-            return replace_names(old, names)
-        return names[old] if isinstance(old, str) else old
+    def expression(old: Any) -> Any:
+        return replace_names(old, names) if type(old) is Formula else names.get(old, old)
 
     def axes(old: Axes) -> Axes:
-        return tuple(
-            [
-                (names[axis[0]],) if len(axis) == 1 else tuple([names[i] for i in axis])
-                for axis in old
-            ]
-        )
+        return tuple([(names[a[0]],) if len(a) == 1 else tuple([names[i] for i in a]) for a in old])
 
     def content(old: Content) -> Content:
         if isinstance(old, Tie):
@@ -93,10 +90,7 @@ def _renamed(net: Network, names: Mapping[str, str]) -> Network:
         return old
 
     sizes = [
-        Size(
-            names[s.name], s.kind, None if s.value is None else expression(s.value), None, s.pinned
-        )
-        for s in net.sizes
+        Size(expression(s.name), s.kind, expression(s.value), pinned=s.pinned) for s in net.sizes
     ]
     return Network(
         tuple(sizes),
@@ -114,15 +108,13 @@ def tied_copies(net: Network, conjugated: Sequence[bool]) -> Network:
     output, scale = list(first.output), list(first.scale)
     used = Names(names_of(net))
     for mirrored in conjugated[1:]:
-        names = {old: old if old in net.size_values else used.claim(old) for old in names_of(net)}
-        copy = _renamed(first if mirrored == conjugated[0] else conjugate(first), names)
+        names = used.claim_all([*net.index_by_name, *net.node_by_name])
+        flipped = mirrored != conjugated[0]
+        copy = _renamed(conjugate(first) if flipped else first, names)
         for original, node in zip(first.nodes, copy.nodes, strict=True):
             content = original.content
-            flipped = isinstance(content, Input | Tie) and content.conjugate
             target = content.target if isinstance(content, Tie) else original.name
-            nodes.append(
-                Node(node.name, node.axes, Tie(target, flipped ^ mirrored ^ conjugated[0]))
-            )
+            nodes.append(replace(node, content=Tie(target, is_conjugated(content) != flipped)))
         indices += copy.indices
         output += copy.output
         scale += copy.scale
@@ -143,6 +135,10 @@ def conjugate(net: Network) -> Network:
     return Network(net.sizes, net.indices, tuple(nodes), net.output, scale)
 
 
+def is_conjugated(content: Content) -> bool:
+    return isinstance(content, Input | Tie) and content.conjugate
+
+
 def conjugate_content(content: Content) -> Content:
     """What a node holds once it is conjugated."""
     if isinstance(content, Input):
@@ -159,9 +155,10 @@ def conjugate_content(content: Content) -> Content:
 def _conjugate_factor(factor: Expression, net: Network) -> Expression:
     if not isinstance(factor, Formula):
         return factor if isinstance(factor, str) else factor.conjugate()
-    mirrored = Formula(
-        tuple([t.conjugate() if isinstance(t, complex) else t for t in factor.terms])
-    )
+    terms = factor.terms
+    if not any(isinstance(term, complex) or term == Operation("^", 2) for term in terms):
+        return factor
+    mirrored = Formula(tuple([t.conjugate() if isinstance(t, complex) else t for t in terms]))
     sizes = {name: value or 3 for name, value in net.size_values.items()}
     if evaluate(mirrored, sizes) == evaluate(factor, sizes).conjugate():
         return mirrored
