@@ -16,6 +16,7 @@ from tnlang.runtime import Kernel, Memo, kernel
 from tnlang.transforms import environment, inner
 
 _CACHED_NETWORKS = 512
+_MOST_NODES_PLANNED = 32
 # Up to this order, one solve is quicker than diagonalising the Kronecker factors.
 _LARGEST_MERGED_GRAM = 36
 
@@ -27,6 +28,11 @@ def two_layers(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]
     return layers
 
 
+def _shared_kernel(net: Network) -> Kernel:
+    """A large environment finds most of its steps in the memo, so little planning would pay."""
+    return kernel(net, calls=1) if len(net.nodes) > _MOST_NODES_PLANNED else kernel(net)
+
+
 class Overlap:
     """The inner product of a plain network with another, and each node's environment in it."""
 
@@ -36,11 +42,11 @@ class Overlap:
 
     @cached_property
     def value(self) -> Kernel:
-        return kernel(self._network)
+        return _shared_kernel(self._network)
 
     def without(self, name: str) -> Kernel:
         if name not in self._environments:
-            self._environments[name] = kernel(environment(self._network, "a_" + name))
+            self._environments[name] = _shared_kernel(environment(self._network, "a_" + name))
         return self._environments[name]
 
 
@@ -132,7 +138,7 @@ class DoubleLayer:
         layers = [nodes[s + n] for s in _SIDES for n in self._net.node_by_name if n in members]
         shape = (self._size(shared), self._size(links), self._size(links))
         gram = network_of(layers, separate(output), self._double.extents)
-        return Factor(shared, links, shape, kernel(gram))
+        return Factor(shared, links, shape, _shared_kernel(gram))
 
     def _size(self, indices: list[str] | tuple[str, ...]) -> int:
         return math.prod([self._net.extents[index] for index in indices])
