@@ -205,6 +205,11 @@ def test_a_seed_gives_one_result_in_any_process(monkeypatch):
     assert len(outputs) == 1
 
 
+def test_a_spec_too_large_for_memory_is_refused():
+    with pytest.raises(tn.LimitError):
+        tn.search(EXACT, tn.formats.tt(EXACT.shape, 10**9), tol=0.1)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

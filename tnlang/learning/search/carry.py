@@ -17,6 +17,7 @@ from tnlang.transforms import moves
 
 # New slices start this much smaller than the entries beside them.
 _PADDING_SCALE = 0.1
+_LARGE_SIDE = 300
 
 
 class Slices(NamedTuple):
@@ -119,7 +120,13 @@ def split_node(
 
 def leading_vectors(matrices: np.ndarray, count: int) -> np.ndarray:
     """The first left singular vectors of each matrix in a stack."""
-    if matrices.shape[-1] > 2 * matrices.shape[-2]:
+    rows, columns = matrices.shape[-2:]
+    if _LARGE_SIDE <= rows <= columns:
+        squares, vectors = np.linalg.eigh(matrices @ matrices.mT.conj())
+        # This is several times quicker, but loses the small singular values to rounding.
+        if (squares[..., -count] > 1e-8 * squares[..., -1]).all():
+            return vectors[..., : -count - 1 : -1]
+    if columns > 2 * rows:
         matrices = triangular_factor(matrices.mT).mT  # the same vectors, from a square matrix
     return np.linalg.svd(matrices, full_matrices=False)[0][..., :count]
 

@@ -131,9 +131,8 @@ def _sizes(model: Candidate) -> list[int]:
 
 def _recover(run: Run, model: Candidate, damaged: Candidate, sites: Sites) -> Candidate:
     goal = run.task.goal
-    fitted = run.record(
-        run.fit(tidied(damaged, run.task.frozen), Sweeps(10, 1e-3, goal.tol, cooling=COOLING))
-    )
+    fitted = run.fit(tidied(damaged, run.task.frozen), Sweeps(10, 1e-3, goal.tol, COOLING))
+    run.record(fitted)
     settled = settle(run, fitted, goal.capped(_DETOUR * model.parameters), sites)
     return settled if goal.is_exact and goal.is_reached(model) else _polish(run, settled)
 

@@ -75,7 +75,7 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
     # Unlike the nodes of a sweep, each of these takes its own pass over the data.
     effort_per_node = target.sweep_cost(model.net) / len(model.net.nodes)
     effort_per_node += 0 if target.dense is None else target.dense.size
-    metric, memo = Metric(model, _DAMPING), Memo()
+    setup, metric, memo = setup_cost(model.net), Metric(model, _DAMPING), Memo()
 
     def score(opening: _Opening, gain: float) -> float:
         bias = opening.rank**_RANK_BIAS if len(opening.site) == 2 else 1
@@ -88,7 +88,7 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
         elif not run.is_late:
             gain, slices = _leading_slices(model, opening, residual, metric, memo)
             guesses.append((score(opening, gain), opening, slices))
-            run.spent += setup_cost(model.net) + effort_per_node
+            run.spent += setup + effort_per_node
             if sum(result.nbytes for result, _ in memo.results.values()) > _LARGEST_MEMO:
                 memo = Memo()
     guesses.sort(key=lambda guess: -guess[0])
@@ -99,9 +99,7 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
             grown, error = _fitted(model, opening, slices, residual, sweeps)
             gain = model.error - error
             found.append(Increment(grown, opening.site, gain, score(opening, gain)))
-            run.spent += len(opening.site) * (
-                setup_cost(model.net) + (sweeps + 1) * effort_per_node
-            )
+            run.spent += len(opening.site) * (setup + (sweeps + 1) * effort_per_node)
     return sorted(found, key=lambda increment: -increment.score)
 
 
@@ -120,12 +118,9 @@ def all_sites(run: Run, net: Network, new_hyperedges: int = 0) -> list[Site]:
     ]
     sample = [unions[n] for n in run.rng.permutation(len(unions))[:new_hyperedges]]
     # Among many nodes, only those declared near each other are paired.
-    pairs = (
-        (a, b) for gap in range(1, len(nodes)) for a, b in zip(nodes, nodes[gap:], strict=False)
-    )
-    return list(
-        dict.fromkeys([*itertools.islice(pairs, max(_MOST_PAIRS, len(nodes))), *bonds, *sample])
-    )
+    by_gap = (zip(nodes, nodes[gap:], strict=False) for gap in range(1, len(nodes)))
+    pairs = itertools.islice(itertools.chain.from_iterable(by_gap), max(_MOST_PAIRS, len(nodes)))
+    return list(dict.fromkeys([*pairs, *bonds, *sample]))
 
 
 def _opening(run: Run, net: Network, site: Site, room: float) -> _Opening | None:
@@ -220,17 +215,13 @@ def _fitted(
     arrays, error, *_ = refine(
         residual, addition.net, addition.arrays, free=opening.site, sweeps=sweeps
     )
-    old, new = (
-        carry.slices_of(joined, bond),
-        carry.slices_of(replace(addition, arrays=arrays), bond),
-    )
+    old = carry.slices_of(joined, bond)
+    new = carry.slices_of(replace(addition, arrays=arrays), bond)
     norms = [np.linalg.norm(new[n].columns) / (np.linalg.norm(old[n].columns) or 1) for n in old]
     both = {
         node: Slices(old[node].rows, np.hstack([old[node].columns, new[node].columns * factor]))
         for node, factor in zip(old, equalising(np.array(norms)), strict=True)
     }
-    kind = "an edge" if len(old) == 2 else "a hyperedge"
-    change = (
-        f"grow {kind} to rank {opening.rank + opening.added}" if opening.bond else f"add {kind}"
-    )
+    kind, rank = "an edge" if len(old) == 2 else "a hyperedge", opening.rank + opening.added
+    change = f"grow {kind} to rank {rank}" if opening.bond else f"add {kind}"
     return replace(carry.with_slices(joined, bond, both), change=change), error

@@ -18,7 +18,7 @@ from tnlang.learning.search.freedom import Frozen
 from tnlang.transforms import moves
 
 # The families that new parts join, by preference: for bonds, in capitals, those of their ranks too.
-_FAMILIES = {"node": "GAUVW", "edge": "rebsq", "hyperedge": "hcgmt"}
+_FAMILIES = {"node": "GAUVW", "edge": "rebsq", "hyperedge": "hcmt"}
 
 
 def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool) -> Candidate:

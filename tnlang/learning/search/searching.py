@@ -13,7 +13,7 @@ import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.ir import Network, bind_shapes, evaluate
-from tnlang.learning.checks import check_count, check_number
+from tnlang.learning.checks import check_count, check_memory, check_number
 from tnlang.learning.model import Model, Step
 from tnlang.learning.refining import refine
 from tnlang.learning.results import finish
@@ -79,6 +79,7 @@ def search(
             f"a budget of {budget:,} is too small: "
             f"the smallest model that this search can build has {least:,} parameters"
         )
+    check_memory(outset.first if outset.is_authored else outset.smallest)
 
     rng = np.random.default_rng(seed)
     training, held_out = data.split(rng)
