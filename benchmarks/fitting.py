@@ -8,13 +8,14 @@ import functools
 import gc
 import statistics
 import time
+import timeit
 import tracemalloc
 
 import numpy as np
 
 import tnlang as tn
 from benchmarks import datasets
-from benchmarks.timing import best_times, duration
+from benchmarks.timing import duration
 from tnlang.formats import cp, ring, tt, tucker
 
 SEEDS = range(10)
@@ -34,6 +35,12 @@ def iterations_needed(peers):
         for peer in peers
     }
     return goal, {name: count for name, count in counts.items() if count}
+
+
+def least_time(run):
+    """The best of five runs, or of fewer when they are slow."""
+    times = [timeit.timeit(run, number=1)]
+    return min(times + timeit.repeat(run, number=1, repeat=min(4, int(0.4 / times[0]))))
 
 
 def cold_fit_time(x, net, tol, seed):
@@ -61,8 +68,8 @@ def speed():
             goal, counts = iterations_needed(peers)
             peers = [peer for peer in peers if peer.name in counts]
             runs = [functools.partial(peer.run, counts[peer.name]) for peer in peers]
-            timed = list(zip(best_times(runs, 0, rounds=2), peers, strict=True))
-            best, peer = min(timed)
+            timed = list(zip(map(least_time, runs), peers, strict=True))
+            best, peer = min(timed, key=lambda pair: pair[0])
             default = min(seconds for seconds, peer in timed if peer.is_default)
             ours = statistics.median(cold_fit_time(x, net, goal, seed) for seed in range(5))
             leads.append((default / ours, best / ours))

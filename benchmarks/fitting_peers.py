@@ -74,7 +74,10 @@ def quimb_peers(x: np.ndarray, net: tn.Network, seed: int) -> Iterator[Peer]:
     def run(options: dict, iterations: int) -> object:
         return start.fit(target, steps=iterations, **common, **options)
 
-    for dense_solve, order in product([True, "auto"], ["auto-hq", "greedy"]):
+    # A dense solve for a large core takes quimb many seconds.
+    has_core = any(set(legs).isdisjoint(node.indices) for node in net.nodes)
+    solvers = ["auto"] if has_core and max(map(np.size, arrays.values())) > 1000 else ["auto", True]
+    for dense_solve, order in product(solvers, ["auto-hq", "greedy"]):
         options = {"dense_solve": dense_solve, "contract_optimize": order}
         name = f"quimb, dense_solve={dense_solve}, {order}"
         is_default = (dense_solve, order) == ("auto", "auto-hq")

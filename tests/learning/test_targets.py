@@ -79,9 +79,9 @@ def test_a_sweep_never_raises_the_loss_and_ends_at_a_best_array(kind, net, compl
     problem = as_target(data_for(kind, net.shape, complex_valued)[0]).problem(net)
     arrays, free = problem.plain.spread(arrays_for(net, 0, complex_valued)), list(net.inputs)
     assume(all(shape[1] < 100 for name in free for shape in problem.gram_shapes(name)))
-    for _ in range(3):
+    for relaxation in (1.0, 1.3, 1.0):
         before = problem.error(arrays)
-        arrays, estimate = sweep(problem, arrays, free, Memo())
+        arrays, estimate = sweep(problem, arrays, free, Memo(), relaxation=relaxation)
         assert problem.error(arrays) <= before + 1e-7
         assert estimate == pytest.approx(problem.error(arrays), abs=1e-5)
     last = free[-1]

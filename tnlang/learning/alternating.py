@@ -14,7 +14,7 @@ from tnlang.learning.targets.base import LeastSquares, squared_norm
 from tnlang.runtime import Memo
 
 # An update knows the squared error only to rounding, so smaller errors need the residual itself.
-_LEAST_ESTIMATED_ERROR = 1e-5
+LEAST_INFERRED_ERROR = 1e-5
 _ROUNDING = 5e-15
 # Along more nodes than this, Gram matrices grow ill-conditioned unless bases stay orthogonal.
 _MOST_UNGAUGED = 8
@@ -27,7 +27,10 @@ _LARGE = 200_000
 def alternate(
     problem: LeastSquares, arrays: Arrays, free: Sequence[str], watch: Watch, noise: float
 ) -> Arrays:
-    """Sweep until the watch says to stop. Slow sweeps start a little beyond the last one's end."""
+    """Sweep until the watch says to stop. Slow sweeps start a little beyond the last one's end.
+
+    A node's ridge is `noise` times the squared error, over the mean square of its numbers.
+    """
     memo = Memo()
     arrays = balanced(arrays, free)
     error = problem.error(arrays) if noise else math.inf
@@ -44,9 +47,8 @@ def alternate(
             else:
                 swept, momentum = None, momentum / 2
         previous, before = arrays, error
-        arrays, error = swept or sweep(
-            problem, arrays, free, memo, level, _RELAXATION if is_slow else 1
-        )
+        relaxation = _RELAXATION if is_slow else 1.0
+        arrays, error = swept or sweep(problem, arrays, free, memo, level, relaxation)
         is_slow = error > _SLOW * before
         watch.record(arrays, error)
         if error < _ROUNDING:
@@ -77,7 +79,7 @@ def sweep(
         if len(free) > _MOST_UNGAUGED:
             _orthogonalise(problem.plain.network, arrays, name, free[position + 1 :])
     error = problem.error_of(problem.energy - equations.gain(new))
-    return arrays, error if error > _LEAST_ESTIMATED_ERROR else problem.error(arrays)
+    return arrays, error if error > LEAST_INFERRED_ERROR else problem.error(arrays)
 
 
 def _orthogonalise(net: Network, arrays: Arrays, name: str, later: Sequence[str]) -> None:

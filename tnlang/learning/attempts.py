@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.learning.alternating import LEAST_INFERRED_ERROR
 from tnlang.learning.compression import Compressed
 from tnlang.learning.model import Step
 from tnlang.learning.plain import Arrays, plain_form
@@ -21,8 +22,6 @@ from tnlang.learning.targets import Target
 EXACT = 1e-7
 _STALL, _FINAL_STALL = 1e-3, 5e-5
 _MOST_SWEEPS = 1000
-# Errors below this are not trusted unless they come from the whole residual.
-_LEAST_INFERRED_ERROR = 1e-5
 # The hot stage of sampling is longer where observations are scarce, and sweeps are cheap.
 _HOT_SWEEPS_PER_SCARCITY, _HOT_NANOSECONDS, _HOT_SWEEPS = 700, 1e9, (5, 100)
 # A fit overfits once its held-out error has been this far above its least for so many sweeps.
@@ -114,7 +113,8 @@ def polish(task: Task, observe: Observer | None, best: Outcome) -> Outcome:
         run.refine(_FINAL_STALL, task.compressed)
         run.refine(5 * _FINAL_STALL)
     else:
-        run.refine(_FINAL_STALL)
+        # Held-out data vouch for no more convergence than the attempt had.
+        run.refine(_STALL if task.held_out else _FINAL_STALL)
     return run.outcome
 
 
@@ -143,14 +143,14 @@ class _Run:
         peeled, error = peel(plain.network, tensor, rng)
         arrays = plain.collect(peeled, plain.sources)
         self.start(arrays)
-        if error > _LEAST_INFERRED_ERROR:
+        if error > LEAST_INFERRED_ERROR:
             self._note(arrays, error, "svd")
             reason = "tol" if tol is not None and error <= tol else "converged"
             self.outcome = self._judged(Refined(arrays, error, 0, reason))
 
     def is_over(self) -> bool:
         """Whether the time is up or the tolerance surely met."""
-        is_met = self.outcome.reason == "tol" and self.outcome.error > _LEAST_INFERRED_ERROR
+        is_met = self.outcome.reason == "tol" and self.outcome.error > LEAST_INFERRED_ERROR
         return is_met or self.outcome.reason == "time_limit"
 
     def explore(self, rng: np.random.Generator, hot_sweeps: int, least_noise: float = 0.0) -> None:
@@ -227,7 +227,7 @@ class _Run:
         self._history = list(best.history)
         fitted, held_out = best.error, best.score
         for share in _CAUTION:
-            if held_out < max(_GAP * fitted, _LEAST_INFERRED_ERROR) or self.is_over():
+            if held_out < max(_GAP * fitted, LEAST_INFERRED_ERROR) or self.is_over():
                 break
             self.explore(rng, 0, fitted ** (1 - share) * held_out**share)
             if self.outcome.score >= best.score:
@@ -237,7 +237,9 @@ class _Run:
 
     def _note(self, arrays: Arrays, error: float, change: str) -> None:
         self._history.append(Step(self._parameters, error, change))
-        self._observe(Outcome(arrays, error, history=self._history))
+        # Once the held-out data are fitted too, only their earlier error means anything.
+        earlier = self.outcome.validation_error if self._task.held_out is None else None
+        self._observe(Outcome(arrays, error, earlier, history=self._history))
 
     def _judged(self, found: Refined) -> Outcome:
         held_out, validation_error = self._task.held_out, self.outcome.validation_error

@@ -66,7 +66,9 @@ def _from_entries(coordinates: np.ndarray, values: np.ndarray, shape: tuple[int,
 def _from_model(model: Model) -> Target:
     plain = plain_form(model.network)
     arrays = plain.spread(input_arrays(model.network, model.arrays, "the model"))
-    mantissa, exponent = compile(inner(plain.network, plain.network), effort=1).scaled(two_layers(arrays, arrays))
+    mantissa, exponent = compile(inner(plain.network, plain.network), effort=1).scaled(
+        two_layers(arrays, arrays)
+    )
     digits = (math.log10(abs(mantissa)) + exponent) / 2 if mantissa else 0.0
     if abs(digits) > 300:
         raise LimitError(f"the model's norm, about 1e{digits:.0f}, is out of the range of floats")
