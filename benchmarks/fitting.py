@@ -56,6 +56,9 @@ def cold_fit_time(x, net, tol, seed):
 def speed():
     from benchmarks.fitting_peers import quimb_peers, tensorly_peers
 
+    # Once glibc has freed a block this large, it stops paging in every temporary array anew,
+    # which would slow the peers more than tnlang.
+    np.ones(3_000_000).sum()
     print("| Data | Format | Error | tnlang | Peers' defaults | Best peer setting | Lead |")
     print("|---|---|---|---|---|---|---|")
     leads = []

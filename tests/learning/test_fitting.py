@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 import tnlang as tn
-from benchmarks.datasets import LOOPY_STRUCTURES, gaussian_tensor, network_of, with_missing
+from benchmarks.datasets import (
+    HIDDEN_STRUCTURES,
+    LOOPY_STRUCTURES,
+    gaussian_tensor,
+    network_of,
+    with_missing,
+)
 from tests.learning.test_faults import distance, stop_after
 from tests.oracle import oracle
 from tests.strategies import arrays_for
@@ -80,6 +86,13 @@ def test_excess_rank_does_not_overfit_noisy_entries():
 def test_excess_rank_does_not_spoil_exact_entries():
     x = gaussian_tensor(tt((7,) * 4, 2), 0)
     assert distance(tn.fit(with_missing(x, 0.3, 0), tt(x.shape, 5)), x) < 1e-5
+
+
+def test_no_spike_hides_between_the_observed_entries():
+    # The best fits from these starts, even on held-out entries, are 35 times too large elsewhere.
+    net = network_of(HIDDEN_STRUCTURES["cp"])
+    x = gaussian_tensor(net, 4)
+    assert distance(tn.fit(with_missing(x, 0.2, 4), net, seed=4, restarts=2), x) < 1
 
 
 def test_very_sparse_entries_are_completed():

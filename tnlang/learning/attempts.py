@@ -28,6 +28,7 @@ _HOT_SWEEPS_PER_SCARCITY, _HOT_NANOSECONDS, _HOT_SWEEPS = 700, 1e9, (5, 100)
 _OVERFITTED, _PATIENCE = 1.005, 5
 # With a held-out error this many times the training one, noise levels between the two are tried.
 _GAP, _CAUTION = 1.5, (0.5, 0.7, 0.85, 1.0)
+_USUAL_OVERSHOOT = 1.5
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,13 @@ class Outcome:
     history: list[Step] = field(default_factory=list)
     # Set where fitting further did worse on held-out data: the least noise to assume instead.
     caution: float | None = None
+    overshoot: float = 1.0
 
     @property
     def score(self) -> float:
-        return self.error if self.validation_error is None else self.validation_error
+        """What attempts are ranked by. Spikes between all the observed entries count against it."""
+        error = self.error if self.validation_error is None else self.validation_error
+        return error * max(1.0, self.overshoot / _USUAL_OVERSHOOT)
 
 
 Observer = Callable[[Outcome], None]
@@ -225,7 +229,7 @@ class _Run:
         """Real residuals are not Gaussian, so the chain may think the noise lower than it is."""
         best = self.outcome
         self._history = list(best.history)
-        fitted, held_out = best.error, best.score
+        fitted, held_out = best.error, best.validation_error or 0
         for share in _CAUTION:
             if held_out < max(_GAP * fitted, LEAST_INFERRED_ERROR) or self.is_over():
                 break
@@ -245,4 +249,7 @@ class _Run:
         held_out, validation_error = self._task.held_out, self.outcome.validation_error
         if held_out is not None:
             validation_error = held_out.error(self._task.net, found.arrays)
-        return Outcome(found.arrays, found.error, validation_error, found.reason, [*self._history])
+        outcome = Outcome(
+            found.arrays, found.error, validation_error, found.reason, [*self._history]
+        )
+        return replace(outcome, overshoot=self._target.overshoot(self._task.net, found.arrays))

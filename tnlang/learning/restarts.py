@@ -14,9 +14,9 @@ from tnlang.runtime.executors import parallel_map
 
 # Unless told how many, a fit restarts until some starts agree, within these limits. Times are
 # modelled nanoseconds, so that a seed gives one result on every machine.
-_MOST_RESTARTS, _RESTART_TIME = 40, 5e9
+_MOST_RESTARTS, _RESTART_TIME = 100, 5e9
 _AGREEING, _AGREEMENT = 3, 0.03
-# Starts that cost next to nothing are worth making even then.
+# Starts that cost next to nothing are worth making even then. Partial data hold more traps.
 _CHEAP_RESTARTS, _CHEAP_TIME = 12, 0.15e9
 # Partial data that are this plentiful, and this well fitted, hold no more traps than full data.
 _PLENTIFUL, _MOSTLY_EXPLAINED = 0.03, 0.3
@@ -105,8 +105,11 @@ def _may_be_stuck(task: Task, first: Outcome) -> bool:
 def _is_enough(task: Task, best: Outcome, scores: list[float], spent: float) -> bool:
     if spent > _RESTART_TIME:
         return True
-    is_cheap = task.target.is_squared and spent < _CHEAP_TIME and len(scores) <= _CHEAP_RESTARTS
+    cheap_time = _CHEAP_TIME * (8 if task.target.is_partial else 1)
+    is_cheap = task.target.is_squared and spent < cheap_time and len(scores) <= _CHEAP_RESTARTS
     if task.tol is not None or is_cheap:
         return False
     margin = _AGREEMENT * abs(best.score) + EXACT**2 * abs(best.history[0].error)
-    return sum(score <= best.score + margin for score in scores) >= _AGREEING
+    # Widely scattered minima suggest a better one, even if some coincide.
+    most_are_near = sum(score <= best.score + 4 * margin for score in scores) > len(scores) / 2
+    return most_are_near and sum(score <= best.score + margin for score in scores) >= _AGREEING

@@ -51,6 +51,10 @@ class Target(ABC):
         """Warnings about the parts of the tensor that the data say nothing of."""
         return []
 
+    def overshoot(self, net: Network, arrays: Mapping[str, np.ndarray]) -> float:
+        """The model's root mean square over the whole tensor, relative to that of the data."""
+        return 1.0
+
     def error(self, net: Network, arrays: Mapping[str, np.ndarray]) -> float:
         problem = self.problem(net)
         return problem.error(problem.plain.spread(arrays))

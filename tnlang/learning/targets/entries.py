@@ -28,6 +28,7 @@ from tnlang.learning.targets.base import (
     time_of,
     unit_of,
 )
+from tnlang.learning.targets.full import Term, inner_product
 from tnlang.runtime import Memo
 
 _LONGEST_RUN = 512
@@ -106,6 +107,12 @@ class EntriesTarget(Target):
                     "so predictions there are guesses"
                 )
         return gaps
+
+    def overshoot(self, net: Network, arrays: Mapping[str, np.ndarray]) -> float:
+        plain = plain_form(net)
+        model = Term(plain.network, plain.spread(arrays))
+        share = len(self.values) / math.prod(self.shape)
+        return math.sqrt(abs(inner_product(model, model)) * share) / self.reference
 
     def numbers(self, places: tuple[Place, ...]) -> np.ndarray:
         """The slice of each entry along some legs."""
