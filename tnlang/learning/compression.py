@@ -56,7 +56,7 @@ def compress(target: Target, net: Network, rng: np.random.Generator) -> Compress
     extents, legs, lengths = dict(plain.network.extents), legs_of(net), {}
     for name in plain.sources:
         for leg in own_legs(plain.network, name):
-            length = math.ceil(1.5 * math.prod(plain.shape_of(name)) / extents[leg]) + 4
+            length = math.ceil(1.5 * math.prod(plain.shapes[name]) / extents[leg]) + 4
             if extents[leg] >= _LEAST_SHORTENING * length:
                 lengths[leg] = length
     if not lengths:

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class PlainForm:
         plain = dict(self.constants)
         for name, (source, conjugate) in self.sources.items():
             if source in arrays:
-                array = reshaped(arrays[source], self.shape_of(name))
+                array = reshaped(arrays[source], self.shapes[name])
                 plain[name] = array.conj() if conjugate else array
         return plain
 
@@ -46,12 +46,16 @@ class PlainForm:
     def restore(self, name: str, array: np.ndarray) -> np.ndarray:
         """The array of a plain node, or its gradient, in the terms of the input that it takes."""
         source, conjugate = self.sources[name]
-        array = reshaped(array, self.original.shape_of(self.original.node_by_name[source].axes))
+        array = reshaped(array, self._input_shapes[source])
         return array.conj() if conjugate else array
 
-    def shape_of(self, name: str) -> tuple[int, ...]:
-        extents = self.network.extents
-        return tuple([extents[index] for (index,) in self.network.node_by_name[name].axes])
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return self.network.inputs
+
+    @cached_property
+    def _input_shapes(self) -> dict[str, tuple[int, ...]]:
+        return self.original.inputs
 
     def occurrences(self, inputs: Iterable[str]) -> list[str]:
         """The plain nodes that take the arrays of these inputs."""
