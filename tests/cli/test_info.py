@@ -61,10 +61,10 @@ def test_open_dims_give_formulas_without_numbers(tnlang):
 
 
 def test_slices_and_their_overhead(tnlang):
-    assert "overhead" in tnlang("info ring.tn --memory-limit 200kB").stdout
-    facts = json.loads(tnlang("info ring.tn --memory-limit 200kB --json").stdout)
+    assert "overhead" in tnlang("info ring.tn --memory-limit 145kB").stdout
+    facts = json.loads(tnlang("info ring.tn --memory-limit 145kB --json").stdout)
     assert facts["slices"] > 1
-    assert facts["peak_bytes"] <= 200_000
+    assert facts["peak_bytes"] <= 145_000
 
 
 def test_a_refused_plan_still_shows_the_parameters(tnlang):

@@ -97,7 +97,7 @@ def test_a_failed_write_leaves_the_old_file(setup, line, file):
 def test_scheduler_shares_out_the_slices(tnlang, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(slices, "_SHORTEST_TASK", 1)  # so that a small job is worth sharing
-    line = "run ring.tn --random --memory-limit 200kB"
+    line = "run ring.tn --random --memory-limit 145kB"
     with (
         distributed.LocalCluster(
             n_workers=1,

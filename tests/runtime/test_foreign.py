@@ -82,3 +82,30 @@ def test_the_range_of_floats():
 def test_vmap():
     program = tn.compile(tn.from_einsum("i,i->", (3,), (3,)))
     assert torch.vmap(lambda row: program(T=[row, row]))(torch.ones(2, 3)).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("memory_limit", [None, 10_000])
+@pytest.mark.parametrize("size", [1.0, 1e200])
+def test_gradients_at_zero(memory_limit, size):
+    program = tn.compile(
+        tn.from_einsum("ij,jk,ki,->", *[(30, 30)] * 3, ()), memory_limit=memory_limit
+    )
+    zeros = torch.zeros(30, 30, dtype=torch.float64, requires_grad=True)
+    large = torch.full((30, 30), size, dtype=torch.float64)
+    program(T=[zeros, large, large, 1 / size]).backward()
+    np.testing.assert_allclose(zeros.grad, 30 * size)
+
+
+@pytest.mark.parametrize("power", [-50, 50])
+def test_constants_beyond_single_precision(power):
+    program = tn.compile(tn.parse(f"leg i : 2; node a(i); scale 1e{power}"))
+    value = program(a=torch.full((2,), 10 ** (-0.6 * power)))
+    np.testing.assert_allclose(value, 10 ** (0.4 * power), rtol=1e-5)
+
+
+def test_a_bound_tensor_serves_many_backward_passes():
+    weight = torch.ones(3, requires_grad=True)
+    program = tn.compile(tn.parse("edge i : 3; node w(i); node x(i)")).bind(w=weight)
+    for _ in range(2):
+        program(x=torch.ones(3)).backward()
+    assert weight.grad.tolist() == [2, 2, 2]

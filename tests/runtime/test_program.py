@@ -142,7 +142,7 @@ def test_a_spec_never_becomes_code():
 
 
 def test_einsum_keeps_bounded_memory(monkeypatch):
-    monkeypatch.setattr("tnlang.runtime.einsum_cache._MOST_BYTES", 2**20)
+    monkeypatch.setattr("tnlang.runtime.einsum_cache.MOST_KEPT_BYTES", 2**20)
     tracemalloc.start()
     for size in range(200, 230):
         tn.einsum("ab,bc,ca->", *[np.eye(size)] * 3)

@@ -82,3 +82,36 @@ def test_the_callers_error_settings_change_nothing():
     with np.errstate(all="raise"):
         assert tn.einsum(",,->", 1e-200, 1e-200, 1e300) == pytest.approx(1e-100, rel=1e-12, abs=0)
         assert np.geterr()["under"] == "raise"
+
+
+def test_an_underflow_inside_an_entrywise_sum_is_noticed():
+    x, weights = np.ones((64, 512)), np.full(512, 1e-150)
+    x[:, 0], weights[0] = 1e-200, 1e300
+    program = tn.compile(tn.from_einsum("ib,ib,b->b", x.shape, x.shape, (512,)), order=IN_TURN)
+    assert program(T=[x, x, weights])[0] == pytest.approx(64e-100, rel=1e-12, abs=0)
+
+
+def test_harmless_underflows_and_zeros_need_no_exponents(monkeypatch):
+    monkeypatch.delattr("tnlang.runtime.executable.Executable.wide_plan")
+    x = np.linspace(0, 40, 100)
+    kernel = np.exp(-((x[:, None] - x) ** 2))
+    program = tn.compile(tn.from_einsum("ij,jk->ik", kernel.shape, kernel.shape))
+    value, pullback = program.vjp(T=[kernel, kernel])
+    np.testing.assert_allclose(value, kernel @ kernel, atol=1e-280)
+    np.testing.assert_allclose(pullback(kernel)["T[1]"], kernel @ kernel, atol=1e-280)
+    value, pullback = program.vjp(T=[0 * kernel, kernel])
+    assert not value.any()
+    np.testing.assert_allclose(pullback(np.eye(100))["T[1]"], kernel)
+
+
+def test_a_gradient_out_of_range_is_named():
+    program = tn.compile(tn.parse("node a(); node b() = a; node c()"))
+    _, pullback = program.vjp(a=np.float32(1), c=np.float32(2e38))
+    with pytest.raises(tn.LimitError, match="gradient for 'a'"):
+        pullback(1)
+
+
+def test_one_vanishing_gradient_leaves_the_others():
+    program = tn.compile(tn.parse("node a(); node b(); node c()"))
+    _, pullback = program.vjp(a=np.float32(1e30), b=np.float32(1e-25), c=np.float32(1e-25))
+    assert pullback(1) == {"a": 0, "b": pytest.approx(1e5), "c": pytest.approx(1e5)}

@@ -131,3 +131,34 @@ def test_a_dask_cluster_survives_a_killed_worker(knot, short_tasks):
         value = tn.compile(KNOT, executor=client, progress=kill_a_worker, **options)(arrays)
     assert not victims
     assert np.array_equal(value, tn.compile(KNOT, **options)(arrays))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda shape: np.ones(shape, np.uint8),
+        lambda shape: np.ones(shape, order="F"),
+        lambda shape: np.broadcast_to(1.0, shape),
+        lambda shape: np.full(shape, 1e200),
+    ],
+)
+def test_copies_of_large_inputs_count_against_the_limit(make):
+    array = make((100, 100, 100))
+    weights = np.full((100, 100), float(array[0, 0, 0]))
+    net = tn.from_einsum("ijk,jk,->i", array.shape, weights.shape, ())
+    program = tn.compile(net, memory_limit=2 * 10**6, order=[(0, 1), (0, 1)])
+    value, peak = peak_of(lambda: program(T=[array, weights, 1 / weights[0, 0]]))
+    np.testing.assert_allclose(value, 10**4 * weights[0, 0])
+    assert peak < 2 * 10**6 + 2**17
+
+
+def test_open_dims_keep_only_the_latest_random_arrays():
+    program = tn.compile(
+        tn.parse("dim d; leg k : 100; edge j : d; node P(k, j) ~ normal; node x(j)")
+    )
+
+    def call_at_many_sizes():
+        for size in range(1000, 1040):
+            program(x=np.ones(size))
+
+    assert peak_of(call_at_many_sizes)[1] < 20 * 8 * 100 * 1040

@@ -12,7 +12,7 @@ from tests.oracle import oracle
 from tests.strategies import arrays_for, networks
 from tnlang.planning.planner import build_plan
 from tnlang.runtime import Memo, kernel
-from tnlang.runtime.engines import BufferEngine, CallEngine
+from tnlang.runtime.engines import BufferEngine, CallEngine, ToNumpy
 from tnlang.runtime.job import Job, Options
 from tnlang.runtime.slices import sliced_derivatives, sliced_value
 from tnlang.runtime.wide import Wide
@@ -77,15 +77,15 @@ def plans(draw, net, derivatives=False):
 
 
 def engines_and_operands(job, plan, arrays):
-    static = job.operands.static_arrays(frozenset())
+    static = job.operands.static_arrays(frozenset(), single=False)
     operands = [
         static[n] if n in static else arrays[x.name] for n, x in enumerate(job.operands.nodes)
     ]
-    held = {slot: static[slot] for slot in plan.whole.static} if plan.slices == 1 else {}
+    convert = ToNumpy(np.dtype(float))
     return operands, [
-        BufferEngine(plan, np.dtype(float), held),
-        CallEngine(plan, np.asarray, np, wide=False),
-        CallEngine(plan, np.asarray, np, wide=True),
+        BufferEngine(plan, convert, static),
+        CallEngine(plan, convert),
+        CallEngine(plan, convert, wide=True),
     ]
 
 

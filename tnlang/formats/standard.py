@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.ir import Network
 from tnlang.syntax import parse
@@ -33,7 +33,7 @@ def ring(shape: Sequence[int], rank: Ranks) -> Network:
 
 def cp(shape: Sequence[int], rank: int) -> Network:
     """A sum of `rank` outer products."""
-    return _format("cp", _modes(shape), R=_whole(rank, "the rank"))
+    return _format("cp", _modes(shape), R=whole_number("the rank", rank))
 
 
 def tucker(shape: Sequence[int], rank: Ranks) -> Network:
@@ -64,8 +64,8 @@ def tt_matrix(rows: Sequence[int], columns: Sequence[int], rank: Ranks) -> Netwo
 def grid(shape: Sequence[int], rank: int, columns: int | None = None) -> Network:
     """A node for each axis, laid row by row on a grid: by default the most nearly square one."""
     sizes = _modes(shape)
-    width = math.isqrt(len(sizes) - 1) + 1 if columns is None else _whole(columns, "columns")
-    return _format("grid", sizes, R=_whole(rank, "the rank"), columns=width)
+    width = math.isqrt(len(sizes) - 1) + 1 if columns is None else whole_number("columns", columns)
+    return _format("grid", sizes, R=whole_number("the rank", rank), columns=width)
 
 
 def complete(shape: Sequence[int], rank: Ranks) -> Network:
@@ -87,21 +87,15 @@ def _format(name: str, sizes: list[int], **values: Any) -> Network:
     return parse(_text(name), N=len(sizes), d=sizes[0] if len(set(sizes)) == 1 else sizes, **values)
 
 
-def _whole(value: Any, what: str) -> int:
-    if not hasattr(value, "__index__") or getattr(value, "shape", None) or value < 1:
-        raise DataError(f"{what} must be a whole number of at least 1, not {value!r}")
-    return operator.index(value)
-
-
 def _modes(shape: Any, fewest: int = 1) -> list[int]:
     if not hasattr(shape, "__len__") or len(shape) < fewest:
         raise DataError(f"a shape is a sequence of one or more sizes, not {shape!r}")
-    return [_whole(size, "each size of a shape") for size in shape]
+    return [whole_number("each size of a shape", size) for size in shape]
 
 
 def _ranks(rank: Any, count: int) -> int | list[int]:
     if not hasattr(rank, "__len__"):
-        return _whole(rank, "the rank")
+        return whole_number("the rank", rank)
     if len(rank) != count:
         raise DataError(f"give one rank or a list of {count}, one for each edge, not {len(rank)}")
-    return [_whole(each, "each rank") for each in rank]
+    return [whole_number("each rank", each) for each in rank]

@@ -16,10 +16,6 @@ from tnlang.ir.names import split_name
 Axes = tuple[tuple[str, ...], ...]
 
 
-def _span() -> Any:
-    return field(default=None, compare=False, repr=False)
-
-
 @dataclass(frozen=True, slots=True)
 class Size:
     """A `dim` or `rank`. A dim with no value is open: the data gives it."""
@@ -27,7 +23,7 @@ class Size:
     name: str
     kind: Literal["dim", "rank"]
     value: Expression | None
-    span: Span | None = _span()
+    span: Span | None = field(default=None, compare=False, repr=False)
     # The source used it in a range, a condition or a constant, which the graph does not show.
     pinned: bool = field(default=False, compare=False, repr=False)
 
@@ -37,7 +33,7 @@ class Index:
     name: str
     kind: Literal["leg", "edge", "hyperedge"]
     size: Expression
-    span: Span | None = _span()
+    span: Span | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +88,7 @@ class Node:
     name: str
     axes: Axes
     content: Content = Input()
-    span: Span | None = _span()
+    span: Span | None = field(default=None, compare=False, repr=False)
 
     @property
     def indices(self) -> tuple[str, ...]:
@@ -101,7 +97,7 @@ class Node:
 
 @dataclass(frozen=True, repr=False)
 class Network:
-    """The product of `nodes` and `scale`, summed over edges and hyperedges, laid out as `output`."""
+    """The product of `nodes` and `scale`, summed over all but the legs, laid out as `output`."""
 
     sizes: tuple[Size, ...]
     indices: tuple[Index, ...]

@@ -27,7 +27,7 @@ CACHED_ELEMENTS = 2**15  # a few tensors of this size fit the second-level cache
 _LARGEST_UNPACKED = 10**6  # up to this many multiply-adds, BLAS does not repack its operands
 _FIRST_CACHE = 2**12  # elements
 _INNER_LOOP = 3.2
-_LARGEST = 10**100  # keeps absurd sizes within the range of floats
+LARGEST = 10**100  # keeps absurd sizes within the range of floats
 _MOST_GATHER_INDICES = 2**16
 # Small operands are joined, and permuted, in one go, which costs less than viewing each.
 _LARGEST_PACKED = 1024
@@ -51,7 +51,7 @@ def traffic_time(elements: int) -> float:
     """One pass over a tensor that has left the cache."""
     if elements <= CACHED_ELEMENTS:
         return 0.0
-    return min(elements, _LARGEST) * (0.05 if elements <= 2**20 else 0.12)
+    return min(elements, LARGEST) * (0.05 if elements <= 2**20 else 0.12)
 
 
 def matmul_time(
@@ -59,8 +59,8 @@ def matmul_time(
 ) -> float:
     """A loop of (m x k)(k x n) products. A factor is transposed when stored column by column."""
     work = m * n * k
-    if work > _LARGEST:
-        return float(_LARGEST)
+    if work > LARGEST:
+        return float(LARGEST)
     left, right = transposed[0] and m > 1, transposed[1] or n == 1
     crossed = right and not left  # k runs fastest in both factors
     if m == n == 1:
@@ -80,7 +80,7 @@ def matmul_time(
         each = 100 + _shared(arithmetic + packing, work, backend)
     if loops == 1:
         return DOT_CALL + each
-    return MATMUL_CALL + min(loops, _LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
+    return MATMUL_CALL + min(loops, LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
 
 
 def is_threaded(work: int, backend: Backend) -> bool:
@@ -109,7 +109,7 @@ def _shared(time: float, work: int, backend: Backend) -> float:
 def scattered_rows_time(elements: int, row: int) -> float:
     """What a tensor adds when it is taken in rows that lie apart, which defeats prefetching."""
     per_row = 0.2 if elements <= CACHED_ELEMENTS else 2 if elements <= 2**18 else 10
-    return per_row * min(elements // row, _LARGEST) + (row < 512) * 0.5 * traffic_time(elements)
+    return per_row * min(elements // row, LARGEST) + (row < 512) * 0.5 * traffic_time(elements)
 
 
 def view_time(size: Callable[[Layout], int], layout: Layout, one: Layout, other: Layout) -> float:
@@ -122,11 +122,11 @@ def view_time(size: Callable[[Layout], int], layout: Layout, one: Layout, other:
 
 def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tuple[float, float]:
     """The time to permute or repeat a tensor by a strided copy, and through stored indices."""
-    elements = min(contraction.size(result), _LARGEST)
+    elements = min(contraction.size(result), LARGEST)
     runs = fuse_runs(result, [source])
     if len(runs) < 2:
         return COPY_CALL + 0.1 * elements, float("inf")
-    run = min(contraction.size(runs[-1]), _LARGEST)
+    run = min(contraction.size(runs[-1]), LARGEST)
     strided = result[-1:] != source[-1:]
     traffic = traffic_time(elements) * (5 if strided else 2)
     copy = COPY_CALL + traffic + elements * (_INNER_LOOP / run + (0.4 if strided else 0.08))
@@ -146,9 +146,9 @@ def entrywise_time(contraction: Contraction, operands: list[Layout], result: Lay
     """A product or sum that does not go to BLAS."""
     largest = max([result, *operands], key=contraction.size)
     labels = tuple(dict.fromkeys([x for layout in (*operands, result) for x in layout]))
-    entries = min(contraction.size(labels), _LARGEST)
+    entries = min(contraction.size(labels), LARGEST)
     runs = fuse_runs(largest, [*operands, result])
-    run = min(contraction.size(runs[-1]), _LARGEST) if runs else 1
+    run = min(contraction.size(runs[-1]), LARGEST) if runs else 1
     aligned = all(
         layout[-1] == largest[-1] for layout in (*operands, result) if set(largest[-1:]) & {*layout}
     )
@@ -181,15 +181,15 @@ def step_time(contraction: Contraction, step: Step, backend: Backend) -> float:
 def tree_time(tree: Tree) -> float:
     """A tree's likely time, before its layouts are chosen. It is the same on every machine."""
     size, labels = tree.contraction.size, tree.labels
-    sizes = [min(size(held), _LARGEST) for held in labels]
+    sizes = [min(size(held), LARGEST) for held in labels]
     # Work on static operands is stored, so it must not make them very much larger.
     most_stored = max(_MOST_STORED, 4 * sum([sizes[n] for n in tree.contraction.static]))
     total = 0.0
     for product, (left, right), summed in tree.products():
         time = traffic_time(sizes[left]) + traffic_time(sizes[right]) + traffic_time(sizes[product])
         if summed:
-            shared = min(size(labels[left] & labels[right]), _LARGEST)
-            k = min(size(summed), _LARGEST)
+            shared = min(size(labels[left] & labels[right]), LARGEST)
+            k = min(size(summed), LARGEST)
             m, n = sorted((sizes[left] // shared, sizes[right] // shared))
             time += matmul_time(shared // k, m, k, n, (False, False), Backend())
             time += sum([_permuting(tree, t, summed) * sizes[t] for t in (left, right)])

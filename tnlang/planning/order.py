@@ -13,7 +13,7 @@ from typing import Any
 
 from tnlang.planning import heuristics
 from tnlang.planning.contraction import Contraction, Layout
-from tnlang.planning.costs import tree_time
+from tnlang.planning.costs import LARGEST, tree_time
 from tnlang.planning.tree import Order, Tree
 
 # Nanoseconds of planning, per operand.
@@ -83,7 +83,7 @@ class _Search:
             [symbols[label] for label in self.contraction.output],
             # Floats overflow to inf in cotengra's scores, where long integers would raise.
             {
-                s: float(min(size, 1e100))
+                s: float(min(size, LARGEST))
                 for s, size in zip(symbols, self.contraction.sizes, strict=True)
             },
         )

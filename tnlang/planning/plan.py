@@ -26,7 +26,7 @@ class Plan:
     order: Order
     steps: tuple[Step, ...]
     reverse: Reverse | None = None
-    streamed: frozenset[int] = frozenset()  # operands that exist only a slice at a time
+    copied: frozenset[int] = frozenset()  # operands that are drawn or converted, a slice at a time
     backend: Backend = Backend()
 
     @cached_property
@@ -39,6 +39,10 @@ class Plan:
     @cached_property
     def slices(self) -> int:
         return math.prod(self.chunk_counts.values())
+
+    @cached_property
+    def is_single_pass(self) -> bool:
+        return self.slices == 1 and not self.copied
 
     @cached_property
     def sliced_operands(self) -> list[int]:
@@ -117,16 +121,18 @@ class Plan:
                 self.piece.operands[n] for n in self.sliced_operands if n not in self.whole.static
             ]
             for layout in (*cut, self.piece.output):
-                per_slice += _SLICE_TIME + 0.2 * min(self.piece.size(layout), 10**100)
-        return per_call + min(self.slices, 10**100) * (per_slice + costs.STATIC_SHARE * folded)
+                per_slice += _SLICE_TIME + 0.2 * min(self.piece.size(layout), costs.LARGEST)
+        return per_call + min(self.slices, costs.LARGEST) * (
+            per_slice + costs.STATIC_SHARE * folded
+        )
 
     @cached_property
     def peak(self) -> int:
-        """The most elements held at once: intermediates and result, but not the operands."""
+        """The most elements held at once: intermediates, result, and copies of operands."""
         size, operands = self.piece.size, self.piece.operands
         peak = self.buffers[1] + self.whole.size(self.whole.output)
         peak += self.slices * sum(size(step.result.layout) for step in self.phases[0])
-        cut = self.streamed.union(self.sliced_operands)
+        cut = self.copied.union(self.sliced_operands)
         peak += sum(size(operands[n]) for n in cut)
         if self.slices > 1:
             peak += 2 * size(self.piece.output)  # a slice's result, and the sum of such

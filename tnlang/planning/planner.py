@@ -36,7 +36,7 @@ class Request:
     order: Order | None = None
     backend: Backend = Backend()
     derivatives: tuple[int, ...] | None = None  # operands that a reverse pass is wanted for
-    streamed: frozenset[int] = frozenset()
+    copied: frozenset[int] = frozenset()
 
 
 def quick_plan(contraction: Contraction, calls: int) -> Plan:
@@ -62,7 +62,7 @@ def fastest_plan(request: Request) -> Plan:
 
     rivals = [order for time, order in orders if time <= 1.5 * orders[0][0]]
     options = [(order, whole.sizes) for order in rivals]
-    if request.derivatives is None and not request.streamed and request.backend.is_numpy:
+    if request.derivatives is None and not request.copied and request.backend.is_numpy:
         blockings = [(o, sizes) for o in rivals[:3] for sizes in slicing.cache_blockings(whole, o)]
         options[2:2] = blockings
     is_small = len(whole.operands) <= _FEW_OPERANDS
@@ -77,7 +77,7 @@ def fastest_plan(request: Request) -> Plan:
 def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
     """A plan that holds at most `limit` bytes, in slices if need be."""
     whole = request.contraction
-    check_result_fits(whole.size(whole.output), limit, itemsize)
+    _check_result_fits(whole.size(whole.output), limit, itemsize)
     plan = fastest_plan(request)
     if plan.peak * itemsize <= limit:
         return plan
@@ -104,7 +104,7 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
     return best
 
 
-def check_result_fits(elements: int, limit: int, itemsize: int) -> None:
+def _check_result_fits(elements: int, limit: int, itemsize: int) -> None:
     if elements * itemsize > limit:
         raise LimitError(
             f"the result alone needs {format_bytes(elements * itemsize)}, "
@@ -151,4 +151,4 @@ def build_plan(request: Request, order: Order, sizes: tuple[int, ...], beam: int
     else:
         steps = lay_out(tree, broadcast=request.backend.is_numpy)
     backward = None if wanted is None else reverse(steps, wanted)
-    return Plan(whole, piece, order, steps, backward, request.streamed, request.backend)
+    return Plan(whole, piece, order, steps, backward, request.copied, request.backend)

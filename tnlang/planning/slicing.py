@@ -10,8 +10,6 @@ from tnlang.planning import costs
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.tree import Order, Tree
 
-_CANDIDATE_TENSORS = 8
-
 
 def chunk_size(size: int, most: int) -> int:
     """The size of equal chunks of at most `most`; a divisor if one is near, to need no padding."""

@@ -31,7 +31,8 @@ class Tree:
         return (a ^ b) | {label for label in a & b if holders[label] > 2}
 
     def multiply(self, left: int, right: int) -> int:
-        kept, summed = self.labels[left] ^ self.labels[right], set()
+        kept = self.labels[left] ^ self.labels[right]
+        summed: set[int] = set()
         for label in self.labels[left] & self.labels[right]:
             self.holders[label] -= 1
             (kept if self.holders[label] > 1 else summed).add(label)

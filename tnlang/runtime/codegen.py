@@ -20,7 +20,7 @@ from tnlang.planning.plan import Plan
 from tnlang.planning.steps import Step, Tensor, fuse_runs
 from tnlang.runtime.calls import Call, View, to_call
 from tnlang.runtime.interpreter import LARGEST_DOT_RESULT, apply, scatter
-from tnlang.runtime.ranges import bounding_step, check_bound, needs_check
+from tnlang.runtime.ranges import bounding_step
 
 Values = Any  # arrays by slot, in a list or a dict
 
@@ -31,9 +31,11 @@ _LARGEST_FLAT_GATHER = 256
 class Workspace(NamedTuple):
     """A plan's phases as functions on one block of memory. One thread uses it at a time."""
 
-    prepare: Callable[[Values], None]
+    prepare: Callable[[Values], object]
     forward: Callable[[Values], NDArray[Any]]
     backward: Callable[[Values], list[NDArray[Any]]]
+    # After `forward`: the last product's factors, if they are quicker to check than the result.
+    factors: Callable[[Values], list[NDArray[Any]]]
 
 
 def generate(plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]) -> Workspace:
@@ -46,6 +48,9 @@ def generate(plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]
         writer.function("backward", plan.reverse.steps, list(plan.reverse.derivatives.values()))
     else:
         writer.function("backward", (), [])
+    bounding = bounding_step(plan)
+    factors = () if bounding is None else per_slice[bounding].operands
+    writer.function("factors", (), [factor.slot for factor in factors])
     exec("\n".join(writer.lines), writer.names)
     return Workspace(*[writer.names.pop(name) for name in Workspace._fields])
 
@@ -58,27 +63,11 @@ def join(arrays: Sequence[NDArray[Any]], out: NDArray[Any], out_bytes: memoryvie
         np.concatenate(arrays, axis=None, out=out)
 
 
-def matcher(arrays: Sequence[Any]) -> Callable[[Sequence[Any]], bool]:
-    """A quick test for arrays of just these types, shapes, dtypes and devices."""
-    names: dict[str, Any] = {}
-    lines = ["def matches(v):", f"    [{', '.join(f'x{n}' for n in range(len(arrays)))}] = v"]
-    for n, array in enumerate(arrays):
-        names |= {f"t{n}": type(array), f"d{n}": array.dtype}
-        test = f"type(x{n}) is t{n} and x{n}.shape == {tuple(array.shape)} and x{n}.dtype is d{n}"
-        if type(array) is not np.ndarray and hasattr(array, "device"):
-            names[f"p{n}"] = array.device
-            test += f" and x{n}.device == p{n}"
-        lines.append(f"    if not ({test}): return False")
-    exec("\n".join([*lines, "    return True"]), names)
-    return names.pop("matches")
-
-
 class _Writer:
     def __init__(self, plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]) -> None:
         self.plan = plan
         self.lines: list[str] = []
         self.names: dict[str, Any] = {
-            "check_bound": check_bound,
             "dtype": dtype,
             "einsum": np.einsum,
             "empty": np.empty,
@@ -99,19 +88,12 @@ class _Writer:
 
     def function(self, name: str, steps: Sequence[Step], results: list[int]) -> None:
         self.lines.append(f"def {name}(v):")
-        # One slice may well be zero, so of slices only the sum is checked.
-        checks = name == "forward" and self.plan.slices == 1 and needs_check(self.plan)
-        bounding = bounding_step(self.plan) if checks else None
         for step in self.pack(steps):
             call = to_call(self.plan.piece, step)
             if call.result in results:
                 self.fresh[call.result] = call.operation.result.shape
                 self.emit(f"r{call.result} = empty({call.operation.result.shape}, dtype)")
-            if bounding is not None and step is steps[bounding]:
-                self.check(call.operands)
             self.emit(self.statement(step, call))
-        if checks and bounding is None:
-            self.check(results)
         returned = [self.whole(slot) for slot in results]
         self.emit(f"return {returned[0] if name == 'forward' else '[' + ', '.join(returned) + ']'}")
 
@@ -158,9 +140,6 @@ class _Writer:
 
     def emit(self, line: str) -> None:
         self.lines.append(f"    {line}")
-
-    def check(self, slots: Sequence[int]) -> None:
-        self.emit(f"check_bound({', '.join(map(self.whole, slots))})")
 
     def statement(self, step: Step, call: Call) -> str:
         kind, views, result, equation = call.operation

@@ -14,6 +14,8 @@ from tnlang.errors import LimitError
 from tnlang.ir import Fill, Identity, Network, Node, Random, Table, evaluate
 from tnlang.runtime.draws import draw
 
+_DRAWN_AT_ONCE = 2**15
+
 
 def constant_array(net: Network, node: Node) -> NDArray[Any]:
     """The float64 or complex128 array of a constant or random node."""
@@ -51,18 +53,21 @@ class Stream:
     deviation: float
     node_shape: tuple[int, ...]
     shape: tuple[int, ...]  # the same entries, with an axis for each label
+    dtype: str
 
-    def __getitem__(self, window: tuple[slice, ...]) -> NDArray[np.float64]:
+    def __getitem__(self, window: tuple[slice, ...]) -> NDArray[Any]:
         ranges = [range(size)[cut] for size, cut in zip(self.shape, window, strict=True)]
-        block = np.empty([len(positions) for positions in ranges])
+        block = np.empty([len(positions) for positions in ranges], self.dtype)
         # Entries are consecutive from the last axis that is cut onwards.
         last = max((n for n, size in enumerate(self.shape) if len(ranges[n]) < size), default=0)
         strides = [math.prod(self.shape[n + 1 :]) for n in range(last + 1)]
         rows = block.reshape(-1, math.prod(block.shape[last:]))
         for row, at in zip(rows, product(*ranges[:last], ranges[last][:1]), strict=True):
             start = sum(position * stride for position, stride in zip(at, strides, strict=True))
-            run = draw(
-                self.law.law, self.law.seed, self.name, self.node_shape, start, start + len(row)
-            )
-            np.multiply(run, self.deviation, out=row)
+            for offset in range(0, len(row), _DRAWN_AT_ONCE):
+                part = row[offset : offset + _DRAWN_AT_ONCE]
+                first = start + offset
+                law, seed = self.law.law, self.law.seed
+                part[...] = draw(law, seed, self.name, self.node_shape, first, first + len(part))
+        block *= self.deviation
         return block

@@ -9,11 +9,16 @@ from tnlang.runtime.inputs import as_array, is_foreign
 from tnlang.runtime.interpreter import Array
 from tnlang.runtime.job import Options
 from tnlang.runtime.program import Program
-from tnlang.runtime.variants import Variant, signature_of
+from tnlang.runtime.variants import (
+    MOST_KEPT_BYTES,
+    Variant,
+    forget_oldest,
+    placement_of,
+    signature_of,
+)
 
 _MOST_PROGRAMS = 512
-_MOST_BYTES = 2**29
-# The number of calls is unknown, so a first call plans for about as long as it runs, twice over.
+# The number of calls is unknown, so a first call plans for about as long as it runs.
 _OPTIONS = Options(effort=2)
 
 _variants: dict[tuple[Any, ...], Variant] = {}
@@ -38,7 +43,7 @@ def einsum(equation: str, *operands: Any) -> Array:
         )
     key = (equation, *map(signature_of, arrays))
     if any(map(is_foreign, arrays)):  # kept out of the quick lookup, which ignores devices
-        key += tuple([getattr(array, "device", None) for array in arrays])
+        key += tuple(map(placement_of, arrays))
     variant = _variants.get(key) or _compile(key, equation, arrays)
     return variant.run(arrays)
 
@@ -48,9 +53,5 @@ def _compile(key: tuple[Any, ...], equation: str, arrays: list[Array]) -> Varian
 
     net = from_einsum(equation, *[tuple(array.shape) for array in arrays])
     variant = _variants[key] = Program(net, _OPTIONS).variant_for(arrays)
-    kept = 0
-    for age, (old_key, old) in enumerate(reversed(list(_variants.items()))):
-        kept += old.kept_bytes
-        if age >= _MOST_PROGRAMS or (age and kept > _MOST_BYTES):
-            _variants.pop(old_key, None)
+    forget_oldest(_variants, _MOST_PROGRAMS, MOST_KEPT_BYTES)
     return variant

@@ -2,125 +2,147 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tnlang.errors import LimitError
 from tnlang.planning.plan import Plan
-from tnlang.runtime.constants import Stream
-from tnlang.runtime.engines import BufferEngine, CallEngine
-from tnlang.runtime.inputs import namespace_of
+from tnlang.planning.planner import Request
+from tnlang.runtime.engines import BufferEngine, CallEngine, ToNumpy
 from tnlang.runtime.interpreter import Array
 from tnlang.runtime.job import Job
-from tnlang.runtime.ranges import IGNORE, RAISE, check_bound, needs_check
+from tnlang.runtime.ranges import (
+    IGNORE,
+    RAISE,
+    DoubtError,
+    Scales,
+    any_is_huge,
+    largest,
+    limits_of,
+    looks_in_range,
+    needs_check,
+)
 from tnlang.runtime.slices import sliced_value
 from tnlang.runtime.wide import Wide
 
-# Bands and exponents make a wide run hold about this many copies of its largest tensors.
-WIDE_COPIES = 4
+LARGE_ARRAY = 2**16  # elements; a copy of a larger argument counts against the memory limit
+_WIDE_COPIES = 6  # bands and exponents make a wide run hold about so many of each tensor
+_LEAST_WIDE_LIMIT = 2**20  # bytes; less is not worth refusing a run for
 
 
 class Executable:
-    """What NumPy and the other libraries have in common. Arguments come already converted."""
+    """What NumPy and the other libraries have in common."""
 
-    xp: Any = np
+    dtype: Any  # the library's own
+    executor: Any = None
 
-    def __init__(self, job: Job, dtype: Any, is_complex: bool) -> None:
-        self.job, self.dtype, self.shape = job, dtype, job.shape
-        self.conjugated = job.operands.conjugated if is_complex else []
+    def __init__(self, job: Job, dtype: str, request: Request) -> None:
+        self.job, self.shape, self.request = job, job.shape, request
+        self.limits, self.itemsize = limits_of(dtype), np.dtype(dtype).itemsize
+        is_complex = dtype.startswith("complex")
+        self.conjugated = frozenset(job.operands.conjugated if is_complex else ())
 
     def run(self, arguments: Sequence[Array]) -> Array:
         """The value, or a `FloatingPointError` if it may have left the range of floats."""
         raise NotImplementedError
 
-    def careful_engine(self, wide: bool, **changes: Any) -> CallEngine:
+    def run_unflagged(self, arguments: Sequence[Array]) -> Array:
+        """The same, whatever the processor's flags say."""
+        raise NotImplementedError
+
+    def wide_engine(self, request: Request) -> CallEngine:
         raise NotImplementedError
 
     def __call__(self, arguments: Sequence[Array]) -> Array:
         try:
             return self.run(arguments)
-        except FloatingPointError:
-            pass
+        except FloatingPointError as error:
+            doubted = getattr(error, "value", None)
         with np.errstate(**IGNORE):
-            value = self._run_carefully(arguments)
-            return self.narrowed(value, self.shape)
+            value = self._make_sure(arguments, doubted)
+            return value.to_array(self.dtype).reshape(self.shape) if type(value) is Wide else value
 
     def scaled(self, arguments: Sequence[Array]) -> tuple[Array, int]:
         try:
-            value = Wide(self.run(arguments).reshape(-1))
-        except FloatingPointError:
-            value = None
+            value, is_sure = self.run(arguments), True
+        except FloatingPointError as error:
+            value, is_sure = getattr(error, "value", None), False
         with np.errstate(**IGNORE):
-            if value is None or not self.xp.all(self.xp.isfinite(value.mantissa)):
-                value = self._run_carefully(arguments)
-            if not isinstance(value, Wide):
-                return self.narrowed(value, self.shape), 0
+            if not is_sure:
+                value = self._make_sure(arguments, value)
+            if type(value) is not Wide:
+                if not np.isfinite(largest(value)):
+                    return value, 0
+                value = Wide(value.reshape(-1))
             mantissa, exponent = value.to_decimal(self.dtype)
         return mantissa.reshape(self.shape), exponent
 
-    def narrowed(self, value: Wide | Array, shape: tuple[int, ...]) -> Array:
-        if isinstance(value, Wide):
-            return value.to_array(self.dtype).reshape(shape)
-        return self.xp.astype(value, self.dtype).reshape(shape)
-
-    def operands(self, static: dict[int, Array], arguments: Sequence[Array]) -> list[Array]:
-        """Every operand by slot, conjugated where the network says so."""
-        by_slot = static | {n: arguments[at] for n, at in self.job.operands.argument_of.items()}
-        for slot in self.conjugated:
-            if not isinstance(by_slot[slot], Stream):
-                by_slot[slot] = by_slot[slot].conj()
-        return [by_slot[slot] for slot in range(len(by_slot))]
-
-    def all_finite(self, arrays: Sequence[Array]) -> bool:
-        """With an inf or a NaN among the inputs, plain arithmetic gives the right answer."""
-        bound = self.job.operands.bound.values()
-        return all(_is_finite(array) for array in (*arrays, *bound))
-
-    def careful_operands(self, plan: Plan, arguments: Sequence[Array]) -> list[Array]:
-        return self.operands(self.job.operands.static_arrays(plan.streamed), arguments)
-
-    def _run_carefully(self, arguments: Sequence[Array]) -> Wide | Array:
-        engine = self.careful_engine(wide=self.all_finite(arguments))
-        executor = self.job.options.executor if self.xp is np else None
-        operands = self.careful_operands(engine.plan, arguments)
-        return sliced_value(engine, operands, executor, self.job.options.progress)
-
-
-class NumpyExecutable(Executable):
-    def __init__(self, job: Job, dtype: np.dtype[Any]) -> None:
-        super().__init__(job, dtype, dtype.kind == "c")
-        self.plan = job.plan(dtype.itemsize)
-        positions = job.operands.argument_of
-        # Generated code reads the operands by slot, and holds the static ones itself.
-        self._arguments_are_operands = (
-            not self.conjugated
-            and all(slot == at for slot, at in positions.items())
-            and len(self.plan.whole.static) == len(job.operands.static)
-        )
-
-    def convert(self, array: Array) -> Array:
-        return array.astype(self.dtype, copy=False)
+    @cached_property
+    def plan(self) -> Plan:
+        return self.job.plan(self.request, self.itemsize)
 
     @cached_property
     def static(self) -> dict[int, Array]:
-        arrays = self.job.operands.static_arrays(self.plan.streamed)
-        return {n: a if isinstance(a, Stream) else self.convert(a) for n, a in arrays.items()}
+        return self.job.operands.static_arrays(
+            self.job.streamed, self.limits == limits_of("float32")
+        )
 
-    def buffer_engine(self, plan: Plan) -> BufferEngine:
-        static = {slot: self.static[slot] for slot in plan.whole.static}
-        static |= {slot: static[slot].conj() for slot in self.conjugated if slot in static}
-        return BufferEngine(plan, self.dtype, static if plan.slices == 1 else {})
+    def operands(self, arguments: Sequence[Array]) -> list[Array]:
+        """Every operand by slot, not yet converted."""
+        by_slot = self.static | {
+            n: arguments[at] for n, at in self.job.operands.argument_of.items()
+        }
+        return [by_slot[slot] for slot in range(len(by_slot))]
+
+    def wide_plan(self, request: Request, itemsize: int) -> Plan:
+        whole = request.contraction._replace(static=frozenset())
+        request = replace(request, contraction=whole, copied=frozenset(range(len(whole.operands))))
+        try:
+            return self.job.plan(request, _WIDE_COPIES * itemsize, _LEAST_WIDE_LIMIT)
+        except LimitError as error:
+            raise LimitError(
+                f"the run left the range of floats, and with exponents {error}"
+            ) from None
+
+    def _make_sure(self, arguments: Sequence[Array], value: Array | None) -> Array | Wide:
+        """The plain value if what it lost cannot matter, else the value with wide exponents."""
+        if value is None:
+            value = self.run_unflagged(arguments)
+        operands = self.operands(arguments)
+        if Scales(operands, self.plan.flops, self.limits).vouch_for(value):
+            return value
+        del value
+        engine = self.wide_engine(self.request)
+        return sliced_value(engine, operands, self.executor, self.job.options.progress)
+
+
+class NumpyExecutable(Executable):
+    def __init__(self, job: Job, dtype: str, given: Sequence[Array]) -> None:
+        super().__init__(job, dtype, job.request)
+        self.dtype, self.executor = np.dtype(dtype), job.options.executor
+        self.convert = ToNumpy(self.dtype, self.conjugated)
+        arguments = {slot: given[at] for slot, at in job.operands.argument_of.items()}
+        converted = {n for n, a in arguments.items() if a.dtype != dtype or n in self.conjugated}
+        copied = [
+            slot
+            for slot, array in arguments.items()
+            if array.size > LARGE_ARRAY and (slot in converted or not array.flags.c_contiguous)
+        ]
+        self.request = replace(job.request, copied=frozenset(copied)) if copied else job.request
+        # Generated code holds the static operands itself, and reads the others by slot.
+        self._takes_arguments_as_given = (
+            not converted
+            and all(slot == at for slot, at in job.operands.argument_of.items())
+            and len(self.plan.whole.static) == len(job.operands.static)
+        )
 
     @cached_property
     def engine(self) -> BufferEngine:
-        return self.buffer_engine(self.plan)
-
-    @cached_property
-    def _is_single_pass(self) -> bool:
-        return self.plan.slices == 1 and not self.plan.streamed
+        return BufferEngine(self.plan, self.convert, self.static)
 
     @cached_property
     def _needs_check(self) -> bool:
@@ -128,32 +150,41 @@ class NumpyExecutable(Executable):
 
     @np.errstate(**RAISE)
     def run(self, arguments: Sequence[Array]) -> Array:
+        return self._run(arguments, self._needs_check)
+
+    def run_unflagged(self, arguments: Sequence[Array]) -> Array:
+        return self._run(arguments, check=False)
+
+    def _run(self, arguments: Sequence[Array], check: bool) -> Array:
         engine = self.engine
-        if self._is_single_pass:
-            if not self._arguments_are_operands:
-                arguments = self.operands(self.static, arguments)
-            workspace = engine.take()
-            try:
-                return workspace.forward(arguments).reshape(self.shape)
-            finally:
-                engine.give_back(workspace)
-        options = self.job.options
-        operands = self.operands(self.static, arguments)
-        value = sliced_value(engine, operands, options.executor, options.progress)
-        if self._needs_check:
-            check_bound(value)
-        return value.reshape(self.shape)
-
-    def careful_engine(self, wide: bool, **changes: Any) -> CallEngine:
-        double = np.result_type(self.dtype, np.float64)
+        if not self.plan.is_single_pass:
+            progress = self.job.options.progress
+            value = sliced_value(engine, self.operands(arguments), self.executor, progress)
+            value = value.reshape(self.shape)
+            return self.checked(value, [], arguments) if check else value
+        values = arguments if self._takes_arguments_as_given else self.values(engine, arguments)
+        workspace = engine.take()
         try:
-            plan = self.job.plan(WIDE_COPIES * double.itemsize, **changes)
-        except LimitError:  # better over the limit than no answer
-            plan = self.job.plan(self.dtype.itemsize, **changes)
-        convert: Callable[[Array], Array] = partial(np.asarray, dtype=double)
-        return CallEngine(plan, convert, np, wide)
+            value = workspace.forward(values).reshape(self.shape)
+            if engine.folding_was_flagged:
+                engine.repeat_flags()
+            return self.checked(value, workspace.factors(values), arguments) if check else value
+        finally:
+            engine.give_back(workspace)
 
+    def values(self, engine: BufferEngine, arguments: Sequence[Array]) -> dict[int, Array]:
+        """What an unsliced plan's workspace reads."""
+        return engine.slice_values(0, self.operands(arguments).__getitem__)
 
-def _is_finite(array: Array) -> bool:
-    xp = namespace_of(array)
-    return bool(xp.all(xp.isfinite(array)))
+    def checked(self, value: Array, factors: list[Array], arguments: Sequence[Array]) -> Array:
+        """Look for what the flags miss: in the value, or in its last factors if they are given."""
+        if not looks_in_range(factors or [value], self.limits) or (
+            not factors and not value.all() and any_is_huge(self.operands(arguments), self.limits)
+        ):
+            raise DoubtError(value)
+        return value
+
+    def wide_engine(self, request: Request) -> CallEngine:
+        double = np.result_type(self.dtype, np.float64)
+        plan = self.wide_plan(request, double.itemsize)
+        return CallEngine(plan, ToNumpy(double, self.conjugated), wide=True)

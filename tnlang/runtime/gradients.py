@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tnlang.errors import DataError
+from tnlang.errors import DataError, LimitError
 from tnlang.runtime.codegen import Workspace
-from tnlang.runtime.engines import BufferEngine
+from tnlang.runtime.engines import BufferEngine, Engine
 from tnlang.runtime.executable import NumpyExecutable
-from tnlang.runtime.inputs import as_array
+from tnlang.runtime.inputs import as_array, is_foreign
 from tnlang.runtime.interpreter import Array
-from tnlang.runtime.ranges import IGNORE, RAISE, check_each, needs_check
+from tnlang.runtime.ranges import (
+    IGNORE,
+    RAISE,
+    SMALL_ARRAY,
+    Scales,
+    largest,
+    looks_in_range,
+    needs_check,
+)
 from tnlang.runtime.slices import sliced_derivatives
+from tnlang.runtime.wide import Wide
 
 Pullback = Callable[[Any], dict[str, Array]]
 
@@ -34,36 +44,29 @@ class Differentiator:
     """Differentiates an executable by all its arguments."""
 
     def __init__(self, executable: NumpyExecutable) -> None:
-        self.executable = executable
-        self.names = [node.name for node in executable.job.operands.nodes]
-        self.argument_of = executable.job.operands.argument_of
-        self.slots = tuple(self.argument_of)
-        self.input_names = [self.names[slot] for slot in self.slots]
-        self.plan = executable.job.plan(executable.dtype.itemsize, derivatives=self.slots)
-        self.is_single_pass = self.plan.slices == 1 and not self.plan.streamed
+        self.executable, job = executable, executable.job
+        self.argument_of = job.operands.argument_of
+        self.names = [job.operands.nodes[slot].name for slot in self.argument_of]
+        self.request = replace(executable.request, derivatives=tuple(self.argument_of))
+        self.plan = job.plan(self.request, executable.itemsize)
+        self.engine = BufferEngine(self.plan, executable.convert, executable.static)
         self.needs_check = needs_check(self.plan)
 
-    @cached_property
-    def engine(self) -> BufferEngine:
-        return self.executable.buffer_engine(self.plan)
-
-    def __call__(
-        self, given: Sequence[Array], arguments: Sequence[Array]
-    ) -> tuple[Array, Pullback]:
-        """`given` are the caller's arrays, and `arguments` the same in the working dtype."""
-        saved = None
+    def __call__(self, arguments: Sequence[Array]) -> tuple[Array, Pullback]:
         try:
             value, saved = self._forward(arguments)
         except FloatingPointError:
-            value = self.executable(arguments)
+            value, saved = self.executable(arguments), None
 
         def pullback(cotangent: Any) -> dict[str, Array]:
             cotangent = as_array("the cotangent", cotangent)
+            if is_foreign(cotangent):
+                raise DataError("the cotangent must be a NumPy array, like the value")
             if cotangent.shape != value.shape:
                 raise DataError(
                     f"the cotangent has shape {cotangent.shape}, but the value has {value.shape}"
                 )
-            return self._gradients(given, self._derivatives(arguments, cotangent, saved))
+            return self._pull(arguments, cotangent, saved)
 
         if saved is not None:  # the workspace is free again once the pullback is gone
             weakref.finalize(pullback, self.engine.give_back, saved.workspace).atexit = False
@@ -72,65 +75,87 @@ class Differentiator:
     @np.errstate(**RAISE)
     def _forward(self, arguments: Sequence[Array]) -> tuple[Array, _Saved | None]:
         executable = self.executable
-        if not self.is_single_pass:
+        if not self.plan.is_single_pass:
             return executable.run(arguments), None
-        operands = executable.operands(executable.static, arguments)
-        workspace = self.engine.take()
-        value = workspace.forward(operands).reshape(executable.shape)
-        return value, _Saved(workspace, dict(enumerate(operands)), threading.Lock())
+        self.engine.repeat_flags()
+        values, workspace = executable.values(self.engine, arguments), self.engine.take()
+        value = workspace.forward(values).reshape(executable.shape)
+        if self.needs_check:
+            executable.checked(value, workspace.factors(values), arguments)
+        return value, _Saved(workspace, values, threading.Lock())
 
-    def _derivatives(
+    def _pull(
         self, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
-    ) -> list[Array]:
-        executable, options = self.executable, self.executable.job.options
+    ) -> dict[str, Array]:
         # The steps conjugate nothing: conj(g) * b is the conjugate of the wanted g * conj(b).
-        cotangent = cotangent.conj() if executable.dtype.kind == "c" else cotangent.real
+        cotangent = cotangent.conj() if self.executable.dtype.kind == "c" else cotangent.real
         try:
             with np.errstate(**RAISE):
-                derivatives = self._backward(arguments, executable.convert(cotangent), saved)
-                if self.needs_check:
-                    check_each(derivatives)
-                return derivatives
+                derivatives = self._backward(self.engine, arguments, cotangent, saved)
+                if not self.needs_check or self._look_in_range(derivatives):
+                    return self._gradients(arguments, derivatives)
         except FloatingPointError:
             pass
-        wide = executable.all_finite([*arguments, cotangent])
-        engine = executable.careful_engine(wide, derivatives=self.slots)
-        operands = executable.careful_operands(engine.plan, arguments)
         with np.errstate(**IGNORE):
-            found = sliced_derivatives(
-                engine, operands, engine.convert(cotangent), options.executor, options.progress
-            )
-            return [executable.narrowed(derivative, (-1,)) for derivative in found]
+            return self._make_sure(arguments, cotangent, saved)
 
     def _backward(
-        self, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
+        self, engine: Engine, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
     ) -> list[Array]:
-        executable, options = self.executable, self.executable.job.options
-        assert self.plan.reverse is not None
+        executable = self.executable
+        assert engine.plan.reverse is not None
+        slot = engine.plan.reverse.cotangent
+        cotangent = engine.convert(slot, np.asarray(cotangent))
         if saved is None:
-            operands = executable.operands(executable.static, arguments)
-            return sliced_derivatives(
-                self.engine, operands, cotangent, options.executor, options.progress
-            )
-        workspace, values, lock = saved
-        with lock:
-            values[self.plan.reverse.cotangent] = cotangent
-            return workspace.backward(values)
+            operands, progress = executable.operands(arguments), executable.job.options.progress
+            return sliced_derivatives(engine, operands, cotangent, executable.executor, progress)
+        with saved.lock:
+            saved.values[slot] = cotangent
+            return saved.workspace.backward(saved.values)
 
-    def _gradients(self, given: Sequence[Array], derivatives: list[Array]) -> dict[str, Array]:
+    def _look_in_range(self, derivatives: list[Array]) -> bool:
+        """Check the large arrays one by one, and the small ones as one."""
+        arrays = [array for array in derivatives if array.size > SMALL_ARRAY]
+        if len(arrays) < len(derivatives):
+            arrays.append(np.concatenate([d for d in derivatives if d.size <= SMALL_ARRAY], None))
+        return all(looks_in_range([array], self.executable.limits) for array in arrays)
+
+    def _make_sure(
+        self, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
+    ) -> dict[str, Array]:
+        executable = self.executable
+        operands = [*executable.operands(arguments), cotangent]
+        scales = Scales(operands, 3 * self.plan.flops, executable.limits)
+        derivatives = self._backward(self.engine, arguments, cotangent, saved)
+        is_lost = False
+        if not all(map(scales.vouch_for, derivatives, self.argument_of)):
+            engine = executable.wide_engine(self.request)
+            wide: list[Wide] = self._backward(engine, arguments, cotangent, None)
+            derivatives = [derivative.rounded(executable.dtype) for derivative in wide]
+            is_lost = any(w.mantissa.any() for w in wide) and not any(map(np.any, derivatives))
+        gradients = self._gradients(arguments, derivatives)
+        for name, gradient in gradients.items() if scales.are_finite else ():
+            if is_lost or not math.isfinite(largest(gradient)):
+                raise LimitError(
+                    f"the gradient for '{name}' is outside the range of {executable.dtype}; "
+                    "scale the cotangent"
+                )
+        return gradients
+
+    def _gradients(self, arguments: Sequence[Array], derivatives: list[Array]) -> dict[str, Array]:
         """Add up the occurrences of each input, as dL/dRe + i dL/dIm."""
         is_complex = self.executable.dtype.kind == "c"
-        if not is_complex and len(given) == len(derivatives):  # each input occurs once
-            shaped = [d.reshape(a.shape) for d, a in zip(derivatives, given, strict=True)]
-            return dict(zip(self.input_names, shaped, strict=True))
-        conjugated = set(self.executable.conjugated)
+        if not is_complex and len(arguments) == len(derivatives):  # each input occurs once
+            shaped = [d.reshape(a.shape) for d, a in zip(derivatives, arguments, strict=True)]
+            return dict(zip(self.names, shaped, strict=True))
         gradients: dict[str, Array] = {}
-        for (slot, position), derivative in zip(self.argument_of.items(), derivatives, strict=True):
-            name, array = self.names[slot], given[position]
+        occurrences = zip(self.names, self.argument_of.items(), derivatives, strict=True)
+        for name, (slot, position), derivative in occurrences:
+            array = arguments[position]
             term = derivative.reshape(array.shape)
             if is_complex and array.dtype.kind != "c":
                 term = term.real.copy()
-            elif is_complex and slot not in conjugated:
+            elif is_complex and slot not in self.executable.conjugated:
                 np.conjugate(term, out=term)
             if name in gradients:
                 gradients[name] += term

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError, suggestion
 from tnlang.extras import needs_extra
 from tnlang.ir import Network
@@ -35,7 +36,7 @@ def to_network(net: NetworkLike) -> Network:
 
 def random_arrays(net: NetworkLike, seed: int = 0) -> dict[str, NDArray[np.float64]]:
     """Standard normal arrays for a network's inputs."""
-    net = to_network(net)
+    net, seed = to_network(net), whole_number("seed", seed, least=0)
     shapes = net.inputs
     if any(None in shape for shape in shapes.values()):
         raise DataError(f"random arrays need a value for {listed(net.open_dims)}")
@@ -84,7 +85,7 @@ def _family(net: Network, wanted: Collection[str], key: str, value: Any) -> dict
             raise DataError(f"node '{key}' is not an input: the spec gives its values")
         known = [*wanted, *map(family_of, wanted)]
         raise DataError(f"the network has no input '{key}'{suggestion(str(key), known)}")
-    if isinstance(value, Mapping) or not isinstance(value, Iterable):
+    if isinstance(value, Mapping) or not np.iterable(value):
         raise DataError(f"'{key}' is a family: give a list of {len(members)} arrays")
     arrays = list(value)
     if len(arrays) != len(members):

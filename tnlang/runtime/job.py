@@ -15,7 +15,7 @@ from tnlang.planning.backend import Backend, numpy_backend
 from tnlang.planning.contraction import lower
 from tnlang.planning.order import USUAL_CALLS, order_from_path
 from tnlang.planning.plan import Plan
-from tnlang.planning.planner import Request, check_result_fits, fastest_plan, plan_within
+from tnlang.planning.planner import Request, fastest_plan, plan_within
 from tnlang.planning.report import slicing_overhead
 from tnlang.planning.tree import Order
 from tnlang.progress import ProgressCallback
@@ -83,31 +83,34 @@ class Job:
         unit = 1 << max(share.bit_length() - 2, 0)
         return share - share % unit
 
-    def plan(self, itemsize: int, **changes: Any) -> Plan:
-        """The plan for elements of this many bytes, with some fields of the request changed."""
-        key = (itemsize, *changes.items())
-        if key not in self._plans:
-            self._plans[key] = self._fitted(replace(self.request, **changes), itemsize)
-        return self._plans[key]
+    @cached_property
+    def streamed(self) -> frozenset[int]:
+        """The random operands that are drawn anew, a block at a time, in each call."""
+        if self.options.memory_limit is None and self.operands.constant_bytes() < _SURELY_AVAILABLE:
+            return frozenset()
+        return self.operands.too_large_to_hold(self.memory_limit)
 
-    def _fitted(self, request: Request, itemsize: int) -> Plan:
+    def plan(self, request: Request, itemsize: int, least_limit: int = 0) -> Plan:
+        """A plan for this job's request, or one like it, with elements of this many bytes."""
+        if (request, itemsize) not in self._plans:
+            self._plans[request, itemsize] = self._fitted(request, itemsize, least_limit)
+        return self._plans[request, itemsize]
+
+    def _fitted(self, request: Request, itemsize: int, least_limit: int) -> Plan:
         whole = request.contraction
-        result = whole.size(whole.output)
-        held = self.operands.constant_bytes() + result * itemsize
-        if self.options.memory_limit is None and held < _SURELY_AVAILABLE:
-            plan = fastest_plan(request)
-            if plan.peak * itemsize < _SURELY_AVAILABLE:
-                return plan
-        check_result_fits(result, self.memory_limit, itemsize)
-        if streamed := self.operands.too_large_to_hold(self.memory_limit):
+        if self.streamed:
             dynamic = whole._replace(static=frozenset())
-            request = replace(request, contraction=dynamic, streamed=streamed)
+            request = replace(request, contraction=dynamic, copied=request.copied | self.streamed)
             # Blocks are drawn anew in each call anyway, so small ones lose nothing if they suffice.
             with suppress(LimitError):
                 modest = plan_within(request, min(self.memory_limit, _STREAMED_PEAK), itemsize)
                 if slicing_overhead(modest) < 1.1:
                     return modest
-        return plan_within(request, self.memory_limit, itemsize)
+        elif self.options.memory_limit is None and whole.size(whole.output) < _SURELY_AVAILABLE:
+            plan = fastest_plan(request)
+            if plan.peak * itemsize < _SURELY_AVAILABLE:
+                return plan
+        return plan_within(request, max(self.memory_limit, least_limit), itemsize)
 
     def _given_order(self, nodes: int) -> Order | None:
         """The caller's path, in which each step removes its tensors and appends their product."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,11 +64,6 @@ class Kernel:
         """The time model's nanoseconds for one call."""
         return self._plan.time
 
-    @cached_property
-    def peak(self) -> int:
-        """The most elements held at once, inputs aside."""
-        return self._plan.peak
-
     def __call__(self, arrays: Mapping[str, Array], memo: Memo | None = None) -> Array:
         if self._constants:
             arrays = {**arrays, **self._constants}
@@ -99,10 +94,8 @@ def kernel(net: Network, calls: int = 20) -> Kernel:
 @lru_cache(maxsize=8192)
 def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Call]]:
     plan = quick_plan(contraction, calls)
-    calls = [to_call(contraction, step) for step in plan.steps]
-    return plan, [
-        Call(_interned(operation), operands, result) for operation, operands, result in calls
-    ]
+    made = [to_call(contraction, step) for step in plan.steps]
+    return plan, [Call(_interned(operation), reads, writes) for operation, reads, writes in made]
 
 
 @lru_cache(maxsize=2**16)

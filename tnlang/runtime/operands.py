@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 from tnlang.errors import LimitError
@@ -14,7 +14,7 @@ from tnlang.runtime.constants import Stream, constant_array
 from tnlang.runtime.interpreter import Array
 
 # Constants by name, law, shape and deviation. A program shares them with those bound from it.
-ConstantStore = dict[tuple[Any, ...], Array]
+ConstantStore = MutableMapping[tuple[Any, ...], Array]
 
 
 class Operands:
@@ -67,9 +67,9 @@ class Operands:
     def has_complex_constants(self) -> bool:
         return any(_is_complex(self.nodes[slot]) for slot in self.static)
 
-    def static_arrays(self, streamed: frozenset[int]) -> dict[int, Array]:
+    def static_arrays(self, streamed: frozenset[int], single: bool) -> dict[int, Array]:
         """The static operands in their own dtypes, not yet conjugated."""
-        return {n: self._stream(n) if n in streamed else self._held(n) for n in self.static}
+        return {n: self._stream(n, single) if n in streamed else self._held(n) for n in self.static}
 
     def _held(self, slot: int) -> Array:
         node, net = self.nodes[slot], self.lowered.network
@@ -83,16 +83,23 @@ class Operands:
             net.shape_of(node.axes),
             evaluate(node.content.deviation, net.size_values),
         )
-        if key not in self.store:
-            self.store[key] = constant_array(net, node)
-        return self.store[key]
+        if (array := self.store.get(key)) is None:
+            array = self.store[key] = constant_array(net, node)
+        return array
 
-    def _stream(self, slot: int) -> Stream:
+    def _stream(self, slot: int, single: bool) -> Stream:
         node, (net, contraction, *_) = self.nodes[slot], self.lowered
         assert isinstance(node.content, Random)
         shape = tuple(contraction.sizes[label] for label in contraction.operands[slot])
         deviation = evaluate(node.content.deviation, net.size_values)
-        return Stream(node.name, node.content, deviation, net.shape_of(node.axes), shape)
+        return Stream(
+            node.name,
+            node.content,
+            deviation,
+            net.shape_of(node.axes),
+            shape,
+            "float32" if single else "float64",
+        )
 
 
 def _is_complex(node: Node) -> bool:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, bind_shapes
 from tnlang.ir.shapes import unknown_dims
@@ -33,7 +36,13 @@ from tnlang.runtime.inputs import (
 from tnlang.runtime.interpreter import Array
 from tnlang.runtime.job import Job, Options
 from tnlang.runtime.operands import ConstantStore
-from tnlang.runtime.variants import Variant, signature_of
+from tnlang.runtime.variants import (
+    MOST_KEPT_BYTES,
+    Variant,
+    forget_oldest,
+    placement_of,
+    signature_of,
+)
 
 if TYPE_CHECKING:
     from tnlang.syntax import NetworkLike
@@ -41,6 +50,7 @@ if TYPE_CHECKING:
 Arrays = Mapping[str, Any]
 
 _KEPT_VARIANTS = 8
+_CALLS_AT_EACH_SIZE = 500  # with open dims, each size is planned apart and serves fewer calls
 
 
 def compile(
@@ -60,30 +70,32 @@ def compile(
     the order instead, as an einsum path over the nodes.
     """
     check_executor(executor)
+    limit = memory_limit // 1 if isinstance(memory_limit, float) else memory_limit
     options = Options(
-        None if memory_limit is None else _whole("memory_limit", memory_limit, least=1),
-        None if effort is None else _whole("effort", effort, least=0),
+        None if memory_limit is None else whole_number("memory_limit", limit),
+        None if effort is None else whole_number("effort", effort, least=0),
         None if order is None else _path(order),
-        _whole("seed", seed, least=0),
+        whole_number("seed", seed, least=0),
         executor,
         progress,
     )
-    program = Program(to_network(net), options)
-    program.refuse_if_too_large()
+    net = to_network(net)
+    if effort is None and unknown_dims(net):
+        options = replace(options, effort=_CALLS_AT_EACH_SIZE)
+    program = Program(net, options)
+    program.flops  # noqa: B018 (plans now, to refuse at once what cannot run)
     return program
-
-
-def _whole(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Real) or not least <= float(value) < float("inf"):
-        raise DataError(f"{name} must be a number of at least {least}, not {value!r}")
-    return int(value)  # type: ignore[call-overload]
 
 
 def _path(order: Iterable[Iterable[int]]) -> tuple[tuple[int, ...], ...]:
     try:
-        return tuple(tuple(map(operator.index, step)) for step in order)
+        return tuple(tuple(map(operator.index, step)) for step in order if not _is_header(step))
     except TypeError:
         raise DataError("order must be a list of pairs of positions, as an einsum path") from None
+
+
+def _is_header(step: Any) -> bool:
+    return isinstance(step, str) and step == "einsum_path"  # as NumPy's paths begin
 
 
 class Program:
@@ -98,11 +110,10 @@ class Program:
     ) -> None:
         self.network, self._options = network, options
         self._bound = dict(bound or {})
-        self._store = {} if store is None else store
+        self._store: ConstantStore = WeakValueDictionary() if store is None else store
         self._names = [name for name in network.inputs if name not in self._bound]
         self._pick = operator.itemgetter(*self._names) if len(self._names) > 1 else None
         self._variants: dict[tuple[Any, ...], Variant] = {}
-        self._jobs: dict[tuple[Any, ...], Job] = {}
         self._latest: Variant | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,19 +126,19 @@ class Program:
     def scaled(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, int]:
         """The value as `mantissa * 10**exponent`, whether or not floats can hold it."""
         variant, given = self._prepare(arrays, named)
-        return variant.executable.scaled(variant.converted(given))
+        return variant.executable.scaled(given)
 
     def vjp(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, Pullback]:
         """The value, and a function from a cotangent to the gradient for each input."""
         variant, given = self._prepare(arrays, named)
-        return variant.differentiator(given, variant.converted(given))
+        return variant.differentiator(given)
 
     def bind(self, arrays: Arrays | None = None, /, **named: Any) -> Program:
         """A program with copies of these inputs fixed, and the work on them done once."""
         given = by_input_name(self.network, dict.fromkeys(self._names), arrays, named)
         given = {name: as_array(name, value) for name, value in given.items()}
         net = bind_shapes(self.network, {name: array.shape for name, array in given.items()})
-        copies = {name: a * 1 if is_foreign(a) else a.copy() for name, a in given.items()}
+        copies = {name: a + 0 if is_foreign(a) else a.copy() for name, a in given.items()}
         return Program(net, self._options, self._bound | copies, self._store)
 
     @property
@@ -155,7 +166,7 @@ class Program:
             raise DataError(
                 f"there is no plan until {listed(unknown_dims(self.network))} has a value"
             )
-        names = self._job(self.network).lowered.index_names
+        names = self._own_job.lowered.index_names
         tree = Tree(self._plan.whole, self._plan.order)
         return [
             tuple(names[label] for label in sorted(tree.labels[left] | tree.labels[right]))
@@ -166,25 +177,24 @@ class Program:
     def __str__(self) -> str:
         if self._plan is None:
             return f"planned at each call, when {listed(unknown_dims(self.network))} has a value"
-        return report.describe(self._plan, self._job(self.network).lowered)
+        return report.describe(self._plan, self._own_job.lowered)
 
     def __repr__(self) -> str:
         return f"<Program from {listed(self._names) or 'no inputs'} to {self.network.shape}>"
 
-    def refuse_if_too_large(self) -> None:
-        try:
-            self._plan  # noqa: B018
-        except LimitError as refusal:
-            try:  # a call in single precision may still fit
-                if not self._names:
-                    raise
-                self._job(self.network).plan(4)
-            except LimitError:
-                raise refusal from None
-
     @cached_property
     def _plan(self) -> Plan | None:
-        return None if unknown_dims(self.network) else self._job(self.network).plan(8)
+        """The plan for float64, or for float32 if only that fits. None while a size is open."""
+        if unknown_dims(self.network):
+            return None
+        job = self._own_job
+        try:
+            return job.plan(job.request, 8)
+        except LimitError:
+            if self._names:
+                with suppress(LimitError):
+                    return job.plan(job.request, 4)
+            raise
 
     def _prepare(self, arrays: Arrays | None, named: Arrays) -> tuple[Variant, Sequence[Array]]:
         """Find the variant for a call. A call like the last one needs no other checks."""
@@ -206,35 +216,30 @@ class Program:
         return variant, given
 
     def variant_for(self, given: Sequence[Array]) -> Variant:
-        devices = [getattr(array, "device", None) for array in given]
-        key = (*map(signature_of, given), *devices)
-        return _remembered(self._variants, key, lambda: self._new_variant(given))
+        key = (*map(signature_of, given), *map(placement_of, given))
+        variant = self._variants.pop(key, None) or self._new_variant(given)
+        self._variants[key] = variant  # now the newest
+        most_bytes = min(self._options.memory_limit or MOST_KEPT_BYTES, MOST_KEPT_BYTES)
+        forget_oldest(self._variants, _KEPT_VARIANTS, most_bytes)
+        return variant
 
     def _new_variant(self, given: Sequence[Array]) -> Variant:
         shapes = {name: tuple(array.shape) for name, array in zip(self._names, given, strict=True)}
         net = bind_shapes(self.network, shapes)
         if unknown := unknown_dims(net):
             raise DataError(f"no array gives a size to {listed(unknown)}; set it in the spec")
-        job, arrays = self._job(net), [*given, *self._bound.values()]
+        job = self._own_job if net is self.network else self._new_job(net)
+        arrays = [*given, *self._bound.values()]
         dtype = working_dtype([array.dtype for array in arrays], job.operands.has_complex_constants)
         xp = namespace_of(*arrays)
         if xp is np:
-            return Variant(NumpyExecutable(job, np.dtype(dtype)), given)
+            return Variant(NumpyExecutable(job, dtype, given))
         device = getattr(next(filter(is_foreign, arrays)), "device", None)
-        return Variant(ForeignExecutable(job, xp, dtype, device), given)
+        return Variant(ForeignExecutable(job, dtype, xp, device))
 
-    def _job(self, net: Network) -> Job:
-        return _remembered(
-            self._jobs,
-            tuple(net.size_values.values()),
-            lambda: Job(net, self._names, self._bound, self._options, self._store),
-        )
+    @cached_property
+    def _own_job(self) -> Job:
+        return self._new_job(self.network)
 
-
-def _remembered(cache: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:
-    """Look up or make a value, and forget the least recently used beyond a few."""
-    value = cache.pop(key, None) or make()
-    cache[key] = value
-    for old in list(cache)[:-_KEPT_VARIANTS]:
-        cache.pop(old, None)
-    return value
+    def _new_job(self, net: Network) -> Job:
+        return Job(net, self._names, self._bound, self._options, self._store)

@@ -1,27 +1,49 @@
-"""Noticing when a run leaves the range of floats.
+"""Noticing when a run may have left the range of floats, and judging whether that mattered.
 
 The processor's flags report overflow and underflow for free. They miss what happens on BLAS's own
-threads and inside einsum, so plans that use either also look at the size of their result.
+threads, inside einsum and in other array libraries, so such runs also look at their result's size.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tnlang.planning.plan import Plan
 from tnlang.planning.steps import Step
+from tnlang.runtime.constants import Stream
+from tnlang.runtime.interpreter import Array
+
+RAISE: dict[str, Any] = {"all": "raise"}
+IGNORE: dict[str, Any] = {"all": "ignore"}
 
 # In multiply-adds: the least for which BLAS libraries start threads.
 _THREADED_MATRIX_PRODUCT = 2**18
 _THREADED_VECTOR_PRODUCT = 2**13
-_LARGEST_JOINED = 4096  # elements
+SMALL_ARRAY = 4096  # elements
 
-RAISE: dict[str, Any] = {"all": "raise"}
-IGNORE: dict[str, Any] = {"all": "ignore"}
+
+class DoubtError(FloatingPointError):
+    """A run ended, but its value may be wrong."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Limits(NamedTuple):
+    tiny: float
+    eps: float
+    max: float
+
+
+@cache
+def limits_of(dtype: str) -> Limits:
+    info = np.finfo(dtype)
+    return Limits(float(info.tiny), float(info.eps), float(info.max))
 
 
 def needs_check(plan: Plan) -> bool:
@@ -42,28 +64,61 @@ def bounding_step(plan: Plan) -> int | None:
     last = len(steps) - 1 - (len(steps) > 1 and len(steps[-1].operands) == 1)
     sizes = [plan.piece.size(operand.layout) for operand in steps[last].operands]
     result = plan.piece.size(steps[last].result.layout)
-    return last if len(sizes) == 2 and result > 2 * sum(sizes) + _LARGEST_JOINED else None
+    return last if len(sizes) == 2 and result > 2 * sum(sizes) + SMALL_ARRAY else None
 
 
-def check_bound(*arrays: Any) -> None:
-    """Raise unless the product of the arrays' norms, which bounds any product of them, is safe."""
-    limits = np.finfo(arrays[0].dtype)
-    low, high = float(limits.tiny), float(limits.max)
-    if low < math.prod([float(np.vdot(array, array).real) for array in arrays]) < high:
-        return
-    # Squares leave the range long before the entries do, so look again without them.
-    with np.errstate(all="ignore"):
-        bound = math.prod([float(np.abs(array).max()) for array in arrays])
-    terms = min(array.size for array in arrays) if len(arrays) > 1 else 1
-    if not low / float(limits.eps) < bound <= high / terms:
-        raise FloatingPointError("the result may be out of range")
+def looks_in_range(arrays: Sequence[Array], limits: Limits) -> bool:
+    """Whether a result, or any product of two factors, is finite and well above zero."""
+    # The quick looks can leave the range, or cancel, where the entries do not.
+    if type(arrays[0]) is np.ndarray:
+        glance = math.prod([float(np.vdot(array, array).real) for array in arrays])
+    else:
+        glance = abs(arrays[0].sum().item()) * limits.eps if len(arrays) == 1 else 0
+    if limits.tiny < glance < limits.max:
+        return True
+    terms = 2 if len(arrays) == 1 else 4 * math.prod(arrays[0].shape)
+    return bool(limits.tiny / limits.eps < math.prod(map(largest, arrays)) < limits.max / terms)
 
 
-def check_each(arrays: Sequence[Any]) -> None:
-    """Check the large arrays one by one, and the small ones as one."""
-    small = [array for array in arrays if array.size <= _LARGEST_JOINED]
-    if small:
-        check_bound(np.concatenate(small, axis=None))
-    for array in arrays:
-        if array.size > _LARGEST_JOINED:
-            check_bound(array)
+def any_is_huge(operands: Sequence[Array], limits: Limits) -> bool:
+    """Whether an operand could bring an entry that underflowed, unflagged, back into range."""
+    return any(largest(operand) > 1 / limits.eps for operand in operands)
+
+
+def largest(array: Array) -> float:
+    """The size of the largest real or imaginary part, found without a copy; NaN if there is one."""
+    if isinstance(array, Stream):
+        return 8.0 * array.deviation
+    parts = (array.real, array.imag) if "complex" in str(array.dtype) else (array,)
+    sizes = [abs(float(end.item())) for part in parts for end in (part.max(), part.min())]
+    return math.nan if any(map(math.isnan, sizes)) else max(sizes)
+
+
+class Scales:
+    """The sizes of a run's operands, which bound what its underflows can have cost."""
+
+    def __init__(self, operands: Sequence[Array], flops: int, limits: Limits) -> None:
+        self.limits = limits
+        self.sizes = [largest(operand) for operand in operands]
+        self.are_finite = all(map(math.isfinite, self.sizes))
+        # Each operation loses at most the smallest subnormal, which the operands' norms can grow.
+        self.log_error = math.log(limits.tiny) + math.log(limits.eps) + math.log(flops + 1)
+        for size, operand in zip(self.sizes, operands, strict=True):
+            if size:
+                self.log_error += max(
+                    0, math.log(size) + math.log(2 * math.prod(operand.shape)) / 2
+                )
+
+    def vouch_for(self, value: Array, without: int | None = None) -> bool:
+        """Whether plain arithmetic gave the right value, or the right derivative by one operand."""
+        if not self.are_finite:  # inf and NaN follow their usual rules
+            return True
+        top = largest(value)
+        if any(size == 0 and slot != without for slot, size in enumerate(self.sizes)):
+            return top == 0
+        tiny, eps, _ = self.limits
+        if not 0 < top < math.inf or self.log_error > math.log(top) + math.log(eps):
+            return False
+        # Small entries must be right too, unless they are close to underflow themselves.
+        least = max(float(abs(value).min().item()), tiny / eps**3)
+        return self.log_error <= math.log(least) + math.log(eps)

@@ -36,7 +36,7 @@ def sliced_value(
     if executor is None or len(tasks) == 1:
         results: Iterable[Iterable[Part]] = _values_of_tasks(*shared, tasks)
     else:
-        results = parallel_map(executor, _values_of_task, tasks, shared)
+        results = parallel_map(executor, _values_of_task, tasks, (np.geterr(), *shared))
     parts = (part for result in _reporting(results, tasks, progress) for part in result)
     return _assemble(engine, plan.whole.output, _sum_neighbours(parts))
 
@@ -51,7 +51,7 @@ def sliced_derivatives(
     plan = engine.plan
     assert plan.reverse is not None
     cotangent = cotangent.reshape([plan.whole.sizes[label] for label in plan.whole.output])
-    shared = (engine, _with_label_axes(plan, operands), cotangent)
+    shared = (np.geterr(), engine, _with_label_axes(plan, operands), cotangent)
     tasks = _tasks(plan)
     results = parallel_map(
         executor if len(tasks) > 1 else None, _derivatives_of_task, tasks, shared
@@ -60,10 +60,7 @@ def sliced_derivatives(
     for result in _reporting(results, tasks, progress):
         for slot, blocks in result.items():
             _accumulate(totals[slot], blocks.items())
-    return [
-        _assemble(engine, plan.whole.operands[slot], blocks.items())
-        for slot, blocks in totals.items()
-    ]
+    return [_assemble(engine, plan.whole.operands[n], totals.pop(n).items()) for n in list(totals)]
 
 
 def _tasks(plan: Plan) -> list[range]:
@@ -86,31 +83,32 @@ def _values_of_tasks(
 ) -> Iterator[Iterator[Part]]:
     plan = engine.plan
 
-    def values(numbers: range) -> Iterator[Part]:
-        for number in numbers:
-            chunks = _chunks_of(plan, number)
-            inputs = engine.slice_values(number, partial(_cut_operand, plan, operands, chunks))
-            if number == tasks[0].start:
-                workspace.prepare(inputs)
-            yield _along(plan.whole.output, chunks), workspace.forward(inputs)
+    def value(number: int) -> Part:
+        chunks = _chunks_of(plan, number)
+        inputs = engine.slice_values(number, partial(_cut_operand, plan, operands, chunks))
+        if number == tasks[0].start:
+            workspace.prepare(inputs)
+        return _along(plan.whole.output, chunks), workspace.forward(inputs)
 
     with engine.workspace() as workspace:
-        yield from (_sum_neighbours(values(task)) for task in tasks)
+        yield from (_sum_neighbours(map(value, task)) for task in tasks)
 
 
-def _values_of_task(engine: Engine, operands: Sequence[Array], task: range) -> list[Part]:
-    with np.errstate(**engine.float_errors):  # a worker does not inherit the caller's
+def _values_of_task(
+    float_errors: Any, engine: Engine, operands: Sequence[Array], task: range
+) -> list[Part]:
+    with np.errstate(**float_errors):  # a worker does not inherit the caller's
         return [part for parts in _values_of_tasks(engine, operands, [task]) for part in parts]
 
 
 def _derivatives_of_task(
-    engine: Engine, operands: Sequence[Array], cotangent: Array, task: range
+    float_errors: Any, engine: Engine, operands: Sequence[Array], cotangent: Array, task: range
 ) -> dict[int, dict[Chunks, Array]]:
     plan = engine.plan
     reverse = plan.reverse
     assert reverse is not None
     totals: dict[int, dict[Chunks, Array]] = {slot: {} for slot in reverse.derivatives}
-    with engine.workspace() as workspace, np.errstate(**engine.float_errors):
+    with np.errstate(**float_errors), engine.workspace() as workspace:
         for number in task:
             chunks = _chunks_of(plan, number)
             inputs = engine.slice_values(number, partial(_cut_operand, plan, operands, chunks))

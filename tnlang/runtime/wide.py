@@ -14,10 +14,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from tnlang.errors import LimitError
 from tnlang.runtime.calls import Operation
 from tnlang.runtime.inputs import namespace_of
 from tnlang.runtime.interpreter import Array, apply
+from tnlang.runtime.ranges import largest
 
 _NO_EXPONENT = -(2**30)  # that of a zero
 
@@ -34,7 +37,11 @@ class Wide:
         return namespace_of(self.mantissa)
 
     def __add__(self, other: Wide) -> Wide:
-        top = self.xp.maximum(self._entry_exponents(), other._entry_exponents())
+        xp = self.xp
+        top = xp.maximum(self._entry_exponents(), other._entry_exponents())
+        # Zeros keep a usable exponent, which their derivatives under autograd depend on.
+        stored = xp.maximum(xp.zeros_like(top) + self.exponent, xp.zeros_like(top) + other.exponent)
+        top = xp.where(top == _NO_EXPONENT, stored, top)
         return Wide(self._relative_to(top) + other._relative_to(top), top)
 
     def __getitem__(self, window: Any) -> Wide:
@@ -73,29 +80,46 @@ class Wide:
             part = Wide(xp.where(depths == depth, self.mantissa, 0), self.exponent)
             yield part._relative_to(top - depth * width), top - depth * width
 
+    def by_entry(self) -> tuple[Array, Array]:
+        """Mantissas of about 1, and an exponent for each."""
+        exponents = self._entry_exponents()
+        exponents = self.xp.where(exponents == _NO_EXPONENT, 0, exponents)
+        return self._relative_to(exponents), exponents
+
+    def rounded(self, dtype: Any) -> Array:
+        return self.xp.astype(self._relative_to(0), dtype, copy=False)
+
     def to_array(self, dtype: Any) -> Array:
         """The plain array, or a `LimitError` if its largest entry is out of range."""
         xp = self.xp
-        array = xp.astype(self._relative_to(0), dtype)
+        array = self.rounded(dtype)
         if xp.all(xp.isfinite(array)) and (xp.any(array != 0) or not xp.any(self.mantissa != 0)):
             return array
         _, exponent = self.to_decimal(dtype)
+        name = getattr(dtype, "__name__", dtype)
         raise LimitError(
-            f"the result is about 1e{exponent:+}, outside the range of {dtype}; "
+            f"the result is about 1e{exponent:+}, outside the range of {name}; "
             "get it as a mantissa and an exponent from scaled(), or with --log10"
         )
 
     def to_decimal(self, dtype: Any) -> tuple[Array, int]:
-        """A mantissa whose largest entry is from 1 to 10, and a power of ten."""
+        """A mantissa whose largest part is from 1 to 10, and a power of ten. It uses up `self`."""
         xp = self.xp
-        top = int(xp.max(self._entry_exponents()))
-        if top == _NO_EXPONENT:
-            return xp.astype(self.mantissa, dtype), 0
-        mantissa = self._relative_to(top)
+        if isinstance(self.exponent, int):
+            shared, top = self.mantissa, self.exponent
+        else:
+            top = int(xp.max(self._entry_exponents()))
+            top = 0 if top == _NO_EXPONENT else top
+            shared = self._relative_to(top)
+        size = largest(shared)
+        if not size:
+            return xp.astype(shared, dtype), 0
         with decimal.localcontext(prec=30, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN):
-            power = decimal.Decimal(2) ** top
-            exponent = (power * decimal.Decimal(xp.max(xp.abs(mantissa)).item())).adjusted()
-            return xp.astype(mantissa * float(power.scaleb(-exponent)), dtype), exponent
+            value = decimal.Decimal(2) ** top * decimal.Decimal(size)
+            leading = float(value.scaleb(-value.adjusted()))
+        shared = np.divide(shared, size, out=shared) if xp is np else shared / size
+        shared *= leading
+        return xp.astype(shared, dtype, copy=False), value.adjusted()
 
     def _entry_exponents(self) -> Array:
         xp = self.xp

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import format_count
@@ -26,7 +27,6 @@ from tnlang.transforms.projecting import (
     chosen_axes,
     default_rank,
     projection_map,
-    whole,
 )
 
 _KEPT_PROGRAMS = 4  # each may hold the cores once more, in the layout that it wants
@@ -152,11 +152,13 @@ def choose_k(
     for what, value, most in (("distortion", distortion, math.inf), ("confidence", confidence, 1)):
         if not (isinstance(value, Real) and 0 < value < most):
             raise DataError(f"{what} must be above 0 and below {most}, not {value!r}")
-    pairs = max(math.comb(whole("points", points), 2), 1)
+    pairs = max(math.comb(whole_number("points", points), 2), 1)
     allowed = (1 - confidence) * distortion * distortion / pairs
     step = 1
     if kind == "stack":  # its rank must divide k
-        step = default_rank("stack", as_shape(shape)) if rank is None else whole("rank", rank)
+        step = (
+            default_rank("stack", as_shape(shape)) if rank is None else whole_number("rank", rank)
+        )
 
     def worst(k: int) -> float:
         return RandomProjection(shape, k, kind=kind, rank=rank, cores=cores).variance()

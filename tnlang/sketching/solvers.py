@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.runtime import compile
 from tnlang.sketching.operands import Operand, as_operand, holds_models, one_node
 from tnlang.sketching.projection import RandomProjection
 from tnlang.syntax import NetworkLike
 from tnlang.transforms.composing import contract
-from tnlang.transforms.projecting import Law, project, whole
+from tnlang.transforms.projecting import Law, project
 
 _ROWS_PER_COLUMN = 50  # a Gaussian map then adds about 1% to the residual
 _LEAST_ROWS = 200
@@ -50,7 +51,11 @@ def least_squares(
             f"but together they have shape {given}"
         )
     count = given[0]
-    k = max(_ROWS_PER_COLUMN * count, _LEAST_ROWS) if k is None else whole("k", k, least=count)
+    k = (
+        max(_ROWS_PER_COLUMN * count, _LEAST_ROWS)
+        if k is None
+        else whole_number("k", k, least=count)
+    )
     rp = RandomProjection(shape, k, kind=kind, rank=rank, cores=cores, seed=seed)
     matrix, right_side = _finite(rp(columns), "the columns"), _finite(rp(target), "the target")
     # Equal lengths keep a short column from passing for rounding error.
@@ -80,17 +85,17 @@ def randomized_svd(
     array([3., 2.])
     """
     net, arrays = as_operand(matrix, "the matrix")
-    if whole("row_axes", row_axes) >= len(net.output):
+    if whole_number("row_axes", row_axes) >= len(net.output):
         raise DataError(f"row_axes={row_axes} leaves no columns in a tensor of shape {net.shape}")
     rows, columns = sum(net.output[:row_axes], ()), sum(net.output[row_axes:], ())
     flat = Operand(replace(net, output=(rows, columns)), arrays)
     most = min(flat.network.shape)
-    if whole("components", components) > most:
+    if whole_number("components", components) > most:
         raise DataError(
             f"a matrix of shape {flat.network.shape} has {most} components, not {components}"
         )
-    width = min(components + whole("oversampling", oversampling, least=0), most)
-    iterations = whole("power_iterations", power_iterations, least=0)
+    width = min(components + whole_number("oversampling", oversampling, least=0), most)
+    iterations = whole_number("power_iterations", power_iterations, least=0)
     sketch = project(
         replace(net, output=(rows, *zip(columns))),
         width,

@@ -14,6 +14,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from tnlang import formats
+from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError, SpecError, suggestion
 from tnlang.ir import (
     Expression,
@@ -83,12 +84,12 @@ def projection_map(
     name: str,
 ) -> Network:
     """The map itself: a network of random nodes, of shape `(k, *shape)`."""
-    shape, k, seed = as_shape(shape), whole("k", k), whole("seed", seed, least=0)
+    shape, k, seed = as_shape(shape), whole_number("k", k), whole_number("seed", seed, least=0)
     if cores not in ("normal", "rademacher"):
         raise DataError(f"cores must be 'normal' or 'rademacher', not {cores!r}")
     if not (isinstance(name, str) and is_name(name)):
         raise DataError(f"name must be a plain name, such as 'sketch2', not {name!r}")
-    rank = None if rank is None else whole("rank", rank)
+    rank = None if rank is None else whole_number("rank", rank)
     if isinstance(kind, str) and kind in KINDS:
         rows = _standard_rows(kind, shape, k, rank)
     else:
@@ -127,13 +128,7 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     sizes = list(shape) if isinstance(shape, Iterable) else [shape]
     if not sizes:
         raise DataError("a scalar has no axis to project")
-    return tuple([whole("each size of the shape", size) for size in sizes])
-
-
-def whole(what: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise DataError(f"{what} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
+    return tuple([whole_number("each size of the shape", size) for size in sizes])
 
 
 def _groups(shape: Sequence[int]) -> list[list[int]]:
