@@ -117,6 +117,18 @@ def test_regression_needs_fewer_samples_than_the_weight_has_entries():
     assert distance(model, weight * 1e40) < 1e-8
 
 
+@pytest.mark.parametrize("complex_valued", [False, True])
+def test_many_samples_give_the_least_squares_weight(complex_valued):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((400, 6)) * np.logspace(0, 3, 6), rng.standard_normal((400, 4))
+    x = x + 1j * x[::-1] if complex_valued else x
+    y = 0.01 * y + x @ (NOISE[0] / np.logspace(0, 3, 6)[:, None])
+    model, best = tn.fit(tn.Samples(x, y), tn.formats.dense((6, 4))), np.linalg.lstsq(x, y)[0]
+    least = np.linalg.norm(x @ best - y) / np.linalg.norm(y)
+    assert model.error == pytest.approx(least, rel=0.01)
+    assert model.history[-1].error == pytest.approx(model.error)
+
+
 def test_a_model_too_large_to_form_is_recompressed():
     source = cp((10,) * 20, 3)
     truth = tn.Model(source, arrays_for(source, 5))

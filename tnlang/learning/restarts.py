@@ -19,7 +19,7 @@ _AGREEING, _AGREEMENT = 3, 0.03
 # Starts that cost next to nothing are worth making even then. Partial data hold more traps.
 _CHEAP_RESTARTS, _CHEAP_TIME = 12, 0.15e9
 # Partial data that are this plentiful, and this well fitted, hold no more traps than full data.
-_PLENTIFUL, _MOSTLY_EXPLAINED = 0.03, 0.3
+_PLENTIFUL, _MOSTLY_EXPLAINED = 0.03, 0.15
 
 
 class Record:
@@ -105,7 +105,9 @@ def _may_be_stuck(task: Task, first: Outcome) -> bool:
 def _is_enough(task: Task, best: Outcome, scores: list[float], spent: float) -> bool:
     if spent > _RESTART_TIME:
         return True
-    cheap_time = _CHEAP_TIME * (8 if task.target.is_partial else 1)
+    cheap_time = _CHEAP_TIME * (
+        8 if task.target.is_partial and best.score > _MOSTLY_EXPLAINED else 1
+    )
     is_cheap = task.target.is_squared and spent < cheap_time and len(scores) <= _CHEAP_RESTARTS
     if task.tol is not None or is_cheap:
         return False

@@ -19,7 +19,7 @@ from tnlang.learning.targets.base import Target, unit_of
 from tnlang.learning.targets.entries import EntriesTarget
 from tnlang.learning.targets.full import DenseTarget, NetworkTarget, Term
 from tnlang.learning.targets.loss import LossTarget
-from tnlang.learning.targets.samples import SamplesTarget
+from tnlang.learning.targets.samples import Features, SamplesTarget
 from tnlang.runtime import compile
 from tnlang.transforms import inner
 
@@ -33,8 +33,8 @@ def as_target(data: Any) -> Target:
         case Samples():
             x_unit, y_unit = unit_of(data.X), unit_of(data.Y)
             if 1e-30 < x_unit < 1e30:  # harmless, and X may be too large to copy
-                return SamplesTarget(data.X, data.Y / y_unit, y_unit)
-            return SamplesTarget(data.X / x_unit, data.Y / y_unit, y_unit / x_unit)
+                return SamplesTarget(Features(data.X), data.Y / y_unit, y_unit)
+            return SamplesTarget(Features(data.X / x_unit), data.Y / y_unit, y_unit / x_unit)
         case Model():
             return _from_model(data)
         case Loss():
