@@ -193,6 +193,11 @@ def test_a_fit_goes_on_from_init_and_leaves_it_alone():
     np.testing.assert_array_equal(first.to_dense(), before)
 
 
+def test_a_start_of_zeros_does_not_trap_the_fit():
+    net = cp((3, 3), 1)
+    assert tn.fit(np.ones((3, 3)), net, init={"U": np.zeros((2, 3, 1))}).error < 1e-12
+
+
 def test_tol_stops_the_fit_and_a_miss_is_never_silent():
     net = cp(NOISE.shape, 3)
     model = tn.fit(NOISE, net, tol=0.8)
@@ -255,6 +260,7 @@ def test_results_do_not_depend_on_the_executor(pool):
         (lambda net: tn.Entries(np.zeros((3, 9), int), np.ones(9), (5, 6, 4)), "transpose"),
         (lambda net: tn.Entries([[0, 0, 0]], [1, 2], (5, 6, 4)), r"values of shape \(1,\)"),
         (lambda net: tn.Samples(NOISE, np.ones(4)), "first axis of one length"),
+        (lambda net: tn.fit(tn.Loss(lambda w: (w.sum(), w**0), NOISE.shape), net), "no minimum"),
         (lambda net: tn.fit(tn.Loss(np.sum, NOISE.shape), net), "must return a pair"),
         (lambda net: tn.fit(tn.Loss(lambda w: (1, w[0]), NOISE.shape), net), "has shape"),
         (lambda net: tn.fit(tn.Loss(lambda w: (np.nan, w), NOISE.shape), net), "not finite"),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tnlang.errors import DataError
 from tnlang.learning.plain import Arrays
 from tnlang.learning.stopping import Watch
 from tnlang.learning.targets.base import Problem, unit_of
@@ -15,6 +16,7 @@ from tnlang.learning.targets.base import Problem, unit_of
 # This many iterations gain about as much as a sweep of least squares, and count as one.
 ITERATIONS_PER_SWEEP = 10
 _CORRECTIONS = 20
+_BOTTOMLESS = 1e60
 
 
 class Objective:
@@ -46,6 +48,8 @@ class Objective:
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         plain = self._problem.plain
         value, by_node = self._problem.gradients(plain.spread(self.unpack(vector)), self._nodes)
+        if value < -_BOTTOMLESS:
+            raise DataError(f"the loss has no minimum: it fell to {value:.3g}")
         if not math.isfinite(value):
             # The line search backs away from a high wall, but gives up at an infinite one.
             return 2 * self._highest, np.zeros_like(vector)

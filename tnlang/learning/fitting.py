@@ -100,6 +100,8 @@ def _task_for(
         cause = "all its inputs are fixed" if fixed else "all its nodes are constant or random"
         raise DataError(f"the network has nothing to fit: {cause}")
     check_memory(net)
+    # Zeros are a saddle that no solver leaves, so they count as no start.
+    init = {name: array for name, array in init.items() if array.any()}
     if init:
         dtype = np.result_type(target.dtype, *{array.dtype for array in (fixed | init).values()})
         init = scaled(net, {n: a.astype(dtype) for n, a in init.items()}, init, 1 / target.unit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -73,7 +74,7 @@ def best_attempt(task: Task, record: Record, restarts: int | None, executor: Any
     if _is_final(task, best) or not (_may_be_stuck(task, best) if is_automatic else restarts):
         return best
     sweep_cost = task.sweep_cost()
-    spent, scores = sweep_cost * len(best.history), [best.score]
+    spent, ends = sweep_cost * len(best.history), [(best.score, best.error)]
     numbers = range(1, 1 + (restarts or min(_MOST_RESTARTS, int(_RESTART_TIME / spent))))
     observe = record.observe if executor is None else None
     with closing(parallel_map(executor, attempt, numbers, (task, observe))) as outcomes:  # type: ignore[type-var]
@@ -82,8 +83,8 @@ def best_attempt(task: Task, record: Record, restarts: int | None, executor: Any
             if outcome.reason == "time_limit" and best.reason != "tol":
                 return replace(best, reason="time_limit")
             spent += sweep_cost * len(outcome.history)
-            scores.append(outcome.score)
-            if _is_final(task, best) or (is_automatic and _is_enough(task, best, scores, spent)):
+            ends.append((outcome.score, outcome.error))
+            if _is_final(task, best) or (is_automatic and _is_enough(task, best, ends, spent)):
                 break
     return best
 
@@ -102,16 +103,24 @@ def _may_be_stuck(task: Task, first: Outcome) -> bool:
     return not (task.target.is_squared and is_tree(task.net))
 
 
-def _is_enough(task: Task, best: Outcome, scores: list[float], spent: float) -> bool:
+def _is_enough(task: Task, best: Outcome, ends: list[tuple[float, float]], spent: float) -> bool:
+    """Whether the starts so far, each with its score and its error, have found what there is."""
     if spent > _RESTART_TIME:
         return True
     cheap_time = _CHEAP_TIME * (
         8 if task.target.is_partial and best.score > _MOSTLY_EXPLAINED else 1
     )
-    is_cheap = task.target.is_squared and spent < cheap_time and len(scores) <= _CHEAP_RESTARTS
+    is_cheap = task.target.is_squared and spent < cheap_time and len(ends) <= _CHEAP_RESTARTS
     if task.tol is not None or is_cheap:
         return False
-    margin = _AGREEMENT * abs(best.score) + EXACT**2 * abs(best.history[0].error)
+    # Scores on a few held-out entries can scatter where the errors do not.
+    rounding = EXACT**2 * abs(best.history[0].error)
+    return any(_agree(values, rounding) for values in zip(*ends, strict=True))
+
+
+def _agree(values: Sequence[float], rounding: float) -> bool:
+    least = min(values)
+    margin = _AGREEMENT * abs(least) + rounding
     # Widely scattered minima suggest a better one, even if some coincide.
-    most_are_near = sum(score <= best.score + 4 * margin for score in scores) > len(scores) / 2
-    return most_are_near and sum(score <= best.score + margin for score in scores) >= _AGREEING
+    most_are_near = sum(value <= least + 4 * margin for value in values) > len(values) / 2
+    return most_are_near and sum(value <= least + margin for value in values) >= _AGREEING
