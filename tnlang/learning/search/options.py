@@ -6,9 +6,10 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError, suggestion
 from tnlang.ir import Network, evaluate
-from tnlang.learning.checks import check_count, check_number
+from tnlang.learning.checks import check_number
 from tnlang.learning.search import seeds
 from tnlang.learning.search.factoring import even_factorings, factored
 from tnlang.learning.search.freedom import Frozen, frozen_parts, resizable_ranks
@@ -29,7 +30,7 @@ def goal_for(target: Target, tol: float | None, budget: int | None) -> Goal:
     is_loss = isinstance(target, LossTarget)
     check_number("tol", tol, -math.inf if is_loss else 0)
     if budget is not None:
-        check_count("budget", budget, 1)
+        budget = whole_number("budget", budget)
     elif tol is None and not target.is_partial:
         raise DataError("a search on full data needs a goal: give a tol, a budget or both")
     if is_loss:

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.ir import Network, bind_shapes, evaluate
-from tnlang.learning.checks import check_count, check_memory, check_number
+from tnlang.learning.checks import check_memory, check_number
 from tnlang.learning.model import Model, Step
 from tnlang.learning.refining import refine
 from tnlang.learning.results import finish
@@ -66,7 +67,7 @@ def search(
     32
     """
     check_number("time_limit", time_limit)
-    check_count("seed", seed)
+    seed = whole_number("seed", seed, 0)
     check_executor(executor)
     deadline = math.inf if time_limit is None else time.time() + time_limit
     data = as_target(target)
