@@ -1,13 +1,11 @@
-"""Time drawing and the adapters at a usual size and at ten times that size.
+"""The scikit-learn estimators and the PyTorch layer, beside what they stand in for.
 
-Run as `python -m benchmarks.ecosystem [drawing] [exchange] [sklearn] [torch]`.
+Run as `python -m benchmarks.ecosystem [sklearn] [torch]`.
 """
 
 import argparse
 import math
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -17,27 +15,6 @@ from benchmarks.timing import best_times, duration
 
 def report(title, *functions, rounds=3):
     print(f"| {title} | {' | '.join(map(duration, best_times(functions, rounds=rounds)))} |")
-
-
-def time_drawing():
-    print("| Drawn to SVG | 10 nodes | 100 nodes | 1,000 nodes |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        for kind in ("tt", "ring", "grid", "cp"):
-            nets = [getattr(tn.formats, kind)((2,) * count, 3) for count in (10, 100, 1000)]
-            path = Path(folder, "network.svg")
-            report(kind, *(partial(tn.drawing.draw, net, path) for net in nets), rounds=1)
-
-
-def time_exchange():
-    print("| A train of rank 32, there and back | 20 nodes | 200 nodes |\n|---|---|---|")
-    nets = [tn.formats.tt((4,) * count, 32) for count in (20, 200)]
-    models = [tn.Model(net, tn.random_arrays(net)) for net in nets]
-    trips = {
-        "quimb": lambda model: tn.exchange.from_quimb(tn.exchange.to_quimb(model)),
-        "TensorLy": lambda model: tn.exchange.from_tensorly(tn.exchange.to_tensorly(model, "tt")),
-    }
-    for name, trip in trips.items():
-        report(name, *(partial(trip, model) for model in models))
 
 
 def time_sklearn():
@@ -93,8 +70,6 @@ def time_torch():
 
 
 PARTS = {
-    "drawing": time_drawing,
-    "exchange": time_exchange,
     "sklearn": time_sklearn,
     "torch": time_torch,
 }
