@@ -1,5 +1,6 @@
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -111,11 +112,12 @@ def test_executors_give_the_very_same_value(knot, short_tasks, pool):
         assert np.array_equal(ours, theirs)
 
 
-def test_a_dask_cluster_survives_a_killed_worker(knot, short_tasks):
+def test_a_dask_cluster_gives_the_same_results_and_survives_a_killed_worker(knot, short_tasks):
     import psutil
     from distributed import Client, LocalCluster
 
     arrays, _ = knot
+    ring = tn.formats.ring((4, 4, 4), 2)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": True}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
@@ -129,6 +131,9 @@ def test_a_dask_cluster_survives_a_killed_worker(knot, short_tasks):
 
         options = {"memory_limit": LIMIT, "effort": 1}
         value = tn.compile(KNOT, executor=client, progress=kill_a_worker, **options)(arrays)
+        data = tn.compile(ring)(tn.random_arrays(ring)) + 0.1
+        for job in (partial(tn.fit, data, ring, restarts=2), partial(tn.search, data, budget=40)):
+            assert np.array_equal(job(executor=client).to_dense(), job().to_dense())
     assert not victims
     assert np.array_equal(value, tn.compile(KNOT, **options)(arrays))
 

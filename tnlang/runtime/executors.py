@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from tnlang.errors import DataError
@@ -37,20 +38,37 @@ def parallel_map(
 
 
 def _dask_map(client: Any, task: partial[Result], items: list[Any]) -> Iterator[Result]:
+    # Everything travels as bytes: Dask's own transport leaves arrays misaligned, which makes NumPy
+    # slower and changes its rounding.
+    from cloudpickle import dumps
+
     # As the result of a task, the shared data reaches each worker once. Unlike scattered data, the
     # scheduler can also make it again when the workers that hold it die.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        held = client.submit(partial, task, pure=False)
-        # Wrapped, an item is opaque to Dask, which would otherwise rebuild its containers.
-        calls = [partial(_call, item) for item in items]
-        futures = deque(client.submit(call, held, pure=False) for call in calls)
+        held = client.submit(_Shared, dumps(task), pure=False)
+        futures = deque(client.submit(_Shared.call, held, dumps(x), pure=False) for x in items)
     try:
         while futures:
-            yield futures.popleft().result()
+            yield pickle.loads(futures.popleft().result())
     finally:
         client.cancel(list(futures))
 
 
-def _call(item: Any, task: Callable[[Any], Result]) -> Result:
-    return task(item)
+class _Shared:
+    """A task's function and data, unpacked once on each worker that runs it."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shared, (self._pickled,)
+
+    @cached_property
+    def _task(self) -> Callable[[Any], Any]:
+        return pickle.loads(self._pickled)
+
+    def call(self, item: bytes) -> bytes:
+        from cloudpickle import dumps
+
+        return dumps(self._task(pickle.loads(item)))
