@@ -108,11 +108,5 @@ def check_number(name: str, value: Any, least: float = 0) -> None:
         raise DataError(f"{name} must be a number{bound}, not {value!r}")
 
 
-def check_count(name: str, value: Any, least: int = 0) -> None:
-    """An option must be a whole number of at least `least`."""
-    if not (_is_whole(value) and value >= least):
-        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
 def _is_whole(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.learning.attempts import Task, polish
-from tnlang.learning.checks import check_count, check_memory, check_number, input_arrays
+from tnlang.learning.checks import check_memory, check_number, input_arrays
 from tnlang.learning.compression import compress
 from tnlang.learning.data import Loss
 from tnlang.learning.model import Model, with_shapes
@@ -53,8 +54,8 @@ def fit(
     """
     check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
     check_number("time_limit", time_limit)
-    check_count("restarts", 0 if restarts is None else restarts)
-    check_count("seed", seed)
+    whole_number("restarts", 0 if restarts is None else restarts, 0)
+    whole_number("seed", seed, 0)
     check_executor(executor)
     if not (progress is None or callable(progress)):
         raise DataError(f"progress must be a function that takes a Progress, not {progress!r}")
