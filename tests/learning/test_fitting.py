@@ -204,7 +204,7 @@ def test_tol_stops_the_fit_and_a_miss_is_never_silent():
     assert (model.stop_reason, model.met_goal) == ("tol", True)
     assert all(step.error > 0.8 for step in model.history[:-1])
     with pytest.warns(UserWarning, match="above the tolerance 0.1"):
-        model = tn.fit(NOISE, net, tol=0.1, restarts=1)
+        model = tn.fit(NOISE, net, tol=0.1, restarts=1.0, seed=2.0)
     assert (model.stop_reason, model.met_goal) == ("tol_not_met", False)
 
 

@@ -54,8 +54,8 @@ def fit(
     """
     check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
     check_number("time_limit", time_limit)
-    whole_number("restarts", 0 if restarts is None else restarts, 0)
-    whole_number("seed", seed, 0)
+    restarts = None if restarts is None else whole_number("restarts", restarts, 0)
+    seed = whole_number("seed", seed, 0)
     check_executor(executor)
     if not (progress is None or callable(progress)):
         raise DataError(f"progress must be a function that takes a Progress, not {progress!r}")
