@@ -64,9 +64,9 @@ FEATURES = [
         (
             f"Search `{method}`, 120,000 entries",
             lambda d, method=method: tn.search(d.x, d.start.get(method), tol=0.02, method=method),
-            f"search x.npy {'ring.tn --set R=1' * (method == 'ranks')} --tol 0.02 --method {method}",
+            f"search x.npy {start} --tol 0.02 --method {method}",
         )
-        for method in ("auto", "greedy", "ranks")
+        for method, start in (("auto", ""), ("greedy", ""), ("ranks", "ring.tn --set R=1"))
     ],
     (
         "Project a train of 10",

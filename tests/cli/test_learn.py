@@ -152,3 +152,9 @@ def test_project_is_the_same_map_for_an_array_a_model_and_python(tnlang):
         np.testing.assert_allclose(np.load("p.npy"), expected)
     tnlang("project x.npy -k 6 --axes 1 -o p.npy")
     assert np.load("p.npy").shape == (12, 6)
+
+
+def test_write_waits_for_a_search_that_ran_out_of_time(tnlang):
+    result = tnlang("search x.npy s.tn --budget 500 --write --time-limit 0")
+    assert "ran out of time" in result.stderr
+    assert Path("s.tn").read_bytes() == SPEC.encode()

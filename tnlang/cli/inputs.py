@@ -24,7 +24,10 @@ def load_spec_or_model(path: str, overrides: Mapping[str, str]) -> tuple[Network
     if not path.lower().endswith(".npz") and not io.is_model_file(path):
         return tn.load(path, **overrides), {}
     model = tn.load_model(path)
-    return tn.parse(model.source, **overrides) if overrides else model.network, model.arrays
+    net = tn.parse(model.source, **overrides) if overrides else model.network
+    if net.inputs != model.network.inputs:
+        raise DataError(f"{path}: --set changes the shapes of the model's saved arrays")
+    return net, model.arrays
 
 
 def read_array(name: str, wanted: Sequence[int | None] | None = None) -> np.ndarray:

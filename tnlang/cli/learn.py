@@ -138,7 +138,7 @@ def search(
         report(f"{_trade_off_table(model.history)}\n\n{_summary(model)}\n")
         click.echo(model.source.encode(), nl=False)
     if spec and original is not None:
-        _write_back(model, spec, original)
+        _write_back(model, spec, original, search_options["tol"] is not None)
     sys.exit(_exit_code(model))
 
 
@@ -166,10 +166,13 @@ def _saving(model: Model, output: str | None) -> Iterator[None]:
             model.save(output)
 
 
-def _write_back(model: Model, spec: str, original: str) -> None:
+def _write_back(model: Model, spec: str, original: str, has_tol: bool) -> None:
     if code := _exit_code(model):
         cause = "was interrupted" if code == INTERRUPTED else "did not meet its goal"
         report(f"{spec} is unchanged, because the search {cause}")
+        return
+    if model.stop_reason == "time_limit" and not has_tol:  # nothing shows that the model is good
+        report(f"{spec} is unchanged, because the search ran out of time")
         return
     if syntax.read_source(spec) != original:
         raise tn.Error(f"{spec} was edited during the search, so it has not been replaced")

@@ -17,9 +17,9 @@ from tnlang.learning.posterior import explore
 from tnlang.learning.refining import Refined, refine
 from tnlang.learning.spectral import peel
 from tnlang.learning.starts import good_start, is_tree
+from tnlang.learning.stopping import EXACT
 from tnlang.learning.targets import Target
 
-EXACT = 1e-7
 _STALL, _FINAL_STALL = 1e-3, 5e-5
 _MOST_SWEEPS = 1000
 # The hot stage of sampling is longer where observations are scarce, and sweeps are cheap.

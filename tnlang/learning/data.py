@@ -71,7 +71,10 @@ class Loss:
             raise DataError(f"a Loss needs a function, not a {type(function).__name__}")
         self.function = function
         self.shape = as_shape(shape, "a Loss")
-        self.dtype = np.result_type(dtype, float)
+        try:
+            self.dtype = np.result_type(dtype, float)
+        except TypeError:
+            raise DataError(f"the dtype of a Loss is float or complex, not {dtype!r}") from None
 
     def __repr__(self) -> str:
         return f"<Loss of a tensor of shape {self.shape}>"

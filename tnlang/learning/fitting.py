@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,16 +11,21 @@ import numpy as np
 from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.learning.attempts import Task, polish
-from tnlang.learning.checks import check_memory, check_number, input_arrays
+from tnlang.learning.checks import (
+    check_magnitudes,
+    check_memory,
+    check_number,
+    check_options,
+    input_arrays,
+)
 from tnlang.learning.compression import compress
 from tnlang.learning.data import Loss
 from tnlang.learning.model import Model, with_shapes
 from tnlang.learning.restarts import Record, best_attempt
-from tnlang.learning.results import finish
+from tnlang.learning.results import finish, warn_of_gaps
 from tnlang.learning.starts import is_tree, scaled
 from tnlang.learning.targets import as_target
 from tnlang.progress import ProgressCallback
-from tnlang.runtime.executors import check_executor
 from tnlang.syntax import NetworkLike, as_network
 
 
@@ -53,16 +56,10 @@ def fit(
     ('tol', (3, 3))
     """
     check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
-    check_number("time_limit", time_limit)
-    restarts = None if restarts is None else whole_number("restarts", restarts, 0)
-    seed = whole_number("seed", seed, 0)
-    check_executor(executor)
-    if not (progress is None or callable(progress)):
-        raise DataError(f"progress must be a function that takes a Progress, not {progress!r}")
-    deadline = math.inf if time_limit is None else time.time() + time_limit
+    restarts = None if restarts is None else whole_number("restarts", restarts, least=0)
+    seed, deadline = check_options(seed, time_limit, executor, progress)
     task = _task_for(target, net, fixed, init, tol, deadline, seed)
-    for gap in task.target.gaps():
-        warnings.warn(gap, stacklevel=2)
+    warn_of_gaps(task.target)
     record = Record(task, progress)
     try:
         best = best_attempt(task, record, restarts, executor)
@@ -101,6 +98,7 @@ def _task_for(
         cause = "all its inputs are fixed" if fixed else "all its nodes are constant or random"
         raise DataError(f"the network has nothing to fit: {cause}")
     check_memory(net)
+    check_magnitudes(net, fixed)
     # Zeros are a saddle that no solver leaves, so they count as no start.
     init = {name: array for name, array in init.items() if array.any()}
     if init:

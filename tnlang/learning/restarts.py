@@ -8,8 +8,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from tnlang.learning.attempts import EXACT, Outcome, Task, attempt
+from tnlang.learning.attempts import Outcome, Task, attempt
 from tnlang.learning.starts import is_tree
+from tnlang.learning.stopping import EXACT
 from tnlang.progress import Progress, ProgressCallback
 from tnlang.runtime.executors import parallel_map
 

@@ -14,6 +14,11 @@ from tnlang.learning.targets import Target
 _CAUSES = {"time_limit": "the time limit ran out", "interrupted": "it was interrupted"}
 
 
+def warn_of_gaps(target: Target) -> None:
+    for gap in target.gaps():
+        warnings.warn(gap, stacklevel=3)
+
+
 def finish(
     target: Target,
     net: Network,

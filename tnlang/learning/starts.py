@@ -25,8 +25,6 @@ def good_start(
     target: Target, net: Network, rng: np.random.Generator, given: Arrays, is_first: bool
 ) -> Arrays:
     """Promising arrays for the inputs that are not given. Later starts are more random."""
-    if not target.is_squared:
-        return _loss_start(target, net, rng, given)
     if len(plain_form(net).sources) > len(net.inputs):
         return random_start(target, net, rng, given)
     if isinstance(target, EntriesTarget):
@@ -48,8 +46,10 @@ def random_start(
     rng: np.random.Generator,
     given: Mapping[str, np.ndarray] | None = None,
 ) -> Arrays:
-    """Random arrays for the inputs that are not given, so that the model's norm is the data's."""
-    return _normalised(target, net, _drawn(target, net, rng, given or {}), given or {})
+    """Random arrays for the inputs that are not given, at a scale that suits the target."""
+    given = given or {}
+    arrays = _normalised(target, net, _drawn(target, net, rng, given), given)
+    return arrays if target.is_squared else _suited_to_loss(target, net, arrays, given)
 
 
 def _drawn(
@@ -117,13 +117,16 @@ def _sparse_start(
     )
 
 
-def _loss_start(target: Target, net: Network, rng: np.random.Generator, given: Arrays) -> Arrays:
-    """A random direction where the loss is finite, at the power of ten where it is least."""
-    arrays, drawn = random_start(target, net, rng, given), [n for n in net.inputs if n not in given]
+def _suited_to_loss(target: Target, net: Network, arrays: Arrays, given: Iterable[str]) -> Arrays:
+    """The arrays where the loss is finite, at the power of ten where it is least."""
+    drawn = [name for name in net.inputs if name not in given]
     if drawn and not math.isfinite(target.error(net, arrays)):
         arrays |= {name: np.asarray(abs(arrays[name]), arrays[name].dtype) for name in drawn}
     if not math.isfinite(target.error(net, arrays)):
-        raise DataError("the loss is not finite at the start; pass init= arrays at which it is")
+        raise DataError(
+            "the loss is not finite at the start, even with positive arrays; "
+            "widen its domain, or give `fit` an init= inside it"
+        )
     if not drawn:
         return arrays
 

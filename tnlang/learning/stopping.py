@@ -11,6 +11,9 @@ from tnlang.learning.plain import Arrays
 
 _WINDOW = 3
 
+# Below this relative error a model counts as exact, and only its size matters.
+EXACT = 1e-7
+
 
 @dataclass
 class Watch:

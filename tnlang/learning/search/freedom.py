@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tnlang.ir import Network, Random, names_in
+from tnlang.ir import Network, Random, evaluate, names_in
 from tnlang.transforms.moves import own_inputs
+
+_LARGEST_LIKELY_RANK = 256
 
 
 class Frozen(NamedTuple):
@@ -67,4 +69,18 @@ def _bond_ranks(spec: Network) -> set[str]:
     formulas += [i.size for i in spec.indices if i.kind == "leg" or not isinstance(i.size, str)]
     formulas += [node.content.deviation for node in spec.nodes if isinstance(node.content, Random)]
     feeding = {name for formula in formulas for name in names_in(formula)}
-    return {size.name for size in spec.sizes if size.kind == "rank" and not size.pinned} - feeding
+    ranks = {size.name for size in spec.sizes if size.kind == "rank" and not size.pinned} - feeding
+    return {rank for rank in ranks if _scale_survives(spec, rank)}
+
+
+def _scale_survives(spec: Network, rank: str) -> bool:
+    """Whether the scale is defined, and not zero, at the values that a rank is likely to take."""
+    factors = [factor for factor in spec.scale if rank in names_in(factor)]
+    try:
+        return all(
+            evaluate(factor, spec.size_values | {rank: value})
+            for factor in factors
+            for value in range(1, _LARGEST_LIKELY_RANK)
+        )
+    except (ArithmeticError, TypeError, ValueError):
+        return False

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from tnlang.learning.search.candidate import Candidate
 
-# Below this relative error a model counts as exact, and only its size matters.
-EXACT = 1e-7
 # Data that can be met this closely are taken to have a structure, rather than to be compressed.
 _NEARLY_EXACT = 1e-3
 # Held-out errors are noisy, so twice the parameters must earn an error lower by about 1%.

@@ -23,7 +23,7 @@ def greedy(run: Run, model: Candidate) -> None:
     goal, best, failures = run.task.goal, model, 0
     while not goal.is_reached(model) and failures < _PATIENCE and run.may_go_on:
         pairs = itertools.combinations(run.task.frozen.free_nodes(model.net), 2)
-        grown = [_incremented(run, model, *pair) for pair in pairs]
+        grown = [_incremented(run, model, *pair) for pair in pairs if not run.is_late]
         allowed = [trial for trial in grown if trial.parameters <= goal.budget]
         if not allowed:
             return

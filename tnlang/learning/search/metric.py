@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tnlang.learning.plain import plain_form
 from tnlang.learning.refining import gram_factors
 from tnlang.learning.search.candidate import Candidate
 from tnlang.runtime import Memo
@@ -66,12 +67,13 @@ class Metric:
         net = self._candidate.net
         if node not in self._grams:
             self._grams[node] = gram_factors(net, self._candidate.arrays, node, self._memo)
+        extents = plain_form(net).network.extents  # which names a repeated index's second axis
         whitened: list[str] = []
         grams = []
         for links, gram in self._grams[node]:
             if kept := [axis for axis, link in enumerate(links) if link in indices]:
                 whitened += [links[axis] for axis in kept]
-                grams.append(_partial_trace(gram, [net.extents[link] for link in links], kept))
+                grams.append(_partial_trace(gram, [extents[link] for link in links], kept))
         trace = math.prod([gram.trace().real for _, gram in self._grams[node]])
         order = whitened + [index for index in indices if index not in whitened]
         return Whitening(order, grams, self._damping, trace / math.prod(map(len, grams)))

@@ -13,7 +13,8 @@ from tnlang.learning.checks import check_number
 from tnlang.learning.search import seeds
 from tnlang.learning.search.factoring import even_factorings, factored
 from tnlang.learning.search.freedom import Frozen, frozen_parts, resizable_ranks
-from tnlang.learning.search.goal import EXACT, Goal
+from tnlang.learning.search.goal import Goal
+from tnlang.learning.stopping import EXACT
 from tnlang.learning.targets import Target
 from tnlang.learning.targets.full import NetworkTarget
 from tnlang.learning.targets.loss import LossTarget

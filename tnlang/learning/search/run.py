@@ -60,10 +60,14 @@ class Run:
         return self.fit_all([candidate], sweeps)[0]
 
     def fit_all(self, candidates: Sequence[Candidate], sweeps: Sweeps) -> list[Candidate]:
-        """Improve the arrays of each candidate, and give it its errors."""
+        """Improve the arrays of each candidate, and give it its errors, while there is time."""
         executor = self._executor if len(candidates) > 1 else None
         starts = zip(candidates, self.rng.spawn(len(candidates)), strict=True)
-        results = list(parallel_map(executor, Task.fit, starts, (self.task, sweeps)))
+        results = []
+        for result in parallel_map(executor, Task.fit, starts, (self.task, sweeps)):
+            results.append(result)
+            if self.is_late:
+                break
         self.spent += sum(effort for _, effort in results)
         return [candidate for candidate, _ in results]
 

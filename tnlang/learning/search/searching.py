@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.ir import Network, bind_shapes, evaluate
-from tnlang.learning.checks import check_memory, check_number
+from tnlang.learning.checks import check_magnitudes, check_memory, check_options
 from tnlang.learning.model import Model, Step
 from tnlang.learning.refining import refine
-from tnlang.learning.results import finish
+from tnlang.learning.results import finish, warn_of_gaps
 from tnlang.learning.search import seeds
 from tnlang.learning.search.auto import auto
 from tnlang.learning.search.candidate import Candidate
@@ -32,14 +30,15 @@ from tnlang.learning.search.smoothing import smoothed
 from tnlang.learning.search.spectra import cut_ranks
 from tnlang.learning.search.task import COOLING, Sweeps, Task
 from tnlang.learning.search.tidying import tidied
+from tnlang.learning.starts import is_tree
 from tnlang.learning.targets import Target, as_target
 from tnlang.learning.targets.full import DenseTarget
 from tnlang.progress import Progress, ProgressCallback
-from tnlang.runtime.executors import check_executor
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 from tnlang.transforms import moves
 
 _FINAL_SWEEPS = 30
+_SPEC_SWEEPS, _SPEC_RESTARTS = 100, 5
 
 
 def search(
@@ -66,10 +65,7 @@ def search(
     >>> search(data, tol=1e-6).network.num_parameters
     32
     """
-    check_number("time_limit", time_limit)
-    seed = whole_number("seed", seed, 0)
-    check_executor(executor)
-    deadline = math.inf if time_limit is None else time.time() + time_limit
+    seed, deadline = check_options(seed, time_limit, executor, progress)
     data = as_target(target)
     goal = goal_for(data, tol, budget)
     authored = None if net is None else as_network(net)
@@ -81,6 +77,8 @@ def search(
             f"the smallest model that this search can build has {least:,} parameters"
         )
     check_memory(outset.first if outset.is_authored else outset.smallest)
+    check_magnitudes(outset.first, {})
+    warn_of_gaps(data)
 
     rng = np.random.default_rng(seed)
     training, held_out = data.split(rng)
@@ -119,9 +117,9 @@ def _follow_method(run: Run, outset: Outset, smallest: Candidate) -> str:
     """Run the search, and give the reason why it stopped."""
     goal, first, start = run.task.goal, outset.first, smallest
     can_start = outset.method != "greedy" or (first.num_parameters or 0) <= goal.budget
+    if not goal.is_reached(smallest) and outset.is_authored and can_start and first != smallest.net:
+        start = _fitted_spec(run, first, restart=outset.method != "auto")
     if not goal.is_reached(smallest) and not run.is_late:
-        if outset.is_authored and can_start and first != smallest.net:
-            start = run.start(first, "start from the spec", 100)
         if outset.method == "ranks":
             tune_ranks(run, start, resizable_ranks(outset.spec))
         elif outset.method == "greedy":
@@ -135,6 +133,15 @@ def _follow_method(run: Run, outset: Outset, smallest: Candidate) -> str:
     if goal.is_reached(run.best):
         return "tol"
     return "budget" if run.task.held_out is None and goal.budget < math.inf else "converged"
+
+
+def _fitted_spec(run: Run, net: Network, restart: bool) -> Candidate:
+    """Fit the author's network, however late it is. Loops can trap a start, so try a few."""
+    goal, model = run.task.goal, run.start(net, "start from the spec", _SPEC_SWEEPS)
+    for _ in range(_SPEC_RESTARTS if restart and goal.is_exact and not is_tree(net) else 0):
+        if not (goal.is_reached(model) or run.is_late):
+            model = min(model, run.start(net, "start again", _SPEC_SWEEPS), key=goal.rank)
+    return model
 
 
 def _fitted_to_all(run: Run, data: Target) -> Candidate:
