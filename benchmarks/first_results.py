@@ -6,14 +6,14 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import numpy as np
 import opt_einsum
 
 import tnlang as tn
 from benchmarks.contractions import load_cases, operands_for
-from benchmarks.timing import best_times, duration
+from benchmarks.timing import best_times, duration, forget_plans
 
 CHAIN = """
 let N = 10000
@@ -28,6 +28,11 @@ def seconds_for(function):
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
+
+
+def cold_seconds(function):
+    forget_plans()
+    return seconds_for(function)
 
 
 def random_equations(count, rng):
@@ -53,7 +58,7 @@ def einsum_calls():
     for equation, shapes in [*random_equations(27, np.random.default_rng(0)), *workloads]:
         arrays = operands_for(equation, shapes, "float64")
         calls = [partial(f, equation, *arrays) for f in (tn.einsum, opt_einsum.contract)]
-        ours, theirs = map(seconds_for, calls)
+        ours, theirs = (median(cold_seconds(call) for _ in range(3)) for call in calls)
         margins.append((ours / (3 * theirs + 2e-3), ours, theirs))
         ours, theirs = best_times(calls, seconds=0.03, rounds=3)
         repeats.append(theirs / ours)

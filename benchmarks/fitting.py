@@ -5,7 +5,6 @@ python -m benchmarks.fitting [speed] [recovery] [regression] [growth]
 
 import argparse
 import functools
-import gc
 import statistics
 import time
 import timeit
@@ -15,7 +14,7 @@ import numpy as np
 
 import tnlang as tn
 from benchmarks import datasets
-from benchmarks.timing import duration
+from benchmarks.timing import duration, forget_plans
 from tnlang.formats import cp, ring, tt, tucker
 
 SEEDS = range(10)
@@ -45,9 +44,7 @@ def least_time(run):
 
 def cold_fit_time(x, net, tol, seed):
     """Seconds to reach `tol`, with nothing planned or compiled beforehand."""
-    for cache in gc.get_objects():
-        if isinstance(cache, functools._lru_cache_wrapper) and "tnlang" in cache.__module__:
-            cache.cache_clear()
+    forget_plans()
     start = time.perf_counter()
     model = tn.fit(x, net, tol=tol, seed=seed)
     return time.perf_counter() - start if model.met_goal else np.inf

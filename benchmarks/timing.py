@@ -1,7 +1,11 @@
 """Timing functions side by side."""
 
+import functools
+import gc
 import math
 import time
+
+from tnlang.runtime import einsum_cache
 
 
 def best_times(functions, seconds=0.3, rounds=7):
@@ -21,6 +25,14 @@ def best_times(functions, seconds=0.3, rounds=7):
                 function()
             best[number] = min(best[number], (time.perf_counter() - start) / count)
     return best
+
+
+def forget_plans():
+    """Empty tnlang's caches, so that the next call plans and compiles as a first one does."""
+    einsum_cache._variants.clear()
+    for cache in gc.get_objects():
+        if isinstance(cache, functools._lru_cache_wrapper) and "tnlang" in cache.__module__:
+            cache.cache_clear()
 
 
 def duration(seconds):

@@ -122,7 +122,10 @@ class Executable:
 
 class NumpyExecutable(Executable):
     def __init__(self, job: Job, dtype: str, given: Sequence[Array]) -> None:
-        super().__init__(job, dtype, job.request)
+        request = job.request
+        if dtype.startswith("complex"):  # BLAS repacks complex factors however small they are
+            request = replace(request, backend=request.backend._replace(avx512=False))
+        super().__init__(job, dtype, request)
         self.dtype, self.executor = np.dtype(dtype), job.options.executor
         self.convert = ToNumpy(self.dtype, self.conjugated)
         arguments = {slot: given[at] for slot, at in job.operands.argument_of.items()}
@@ -132,7 +135,7 @@ class NumpyExecutable(Executable):
             for slot, array in arguments.items()
             if array.size > LARGE_ARRAY and (slot in converted or not array.flags.c_contiguous)
         ]
-        self.request = replace(job.request, copied=frozenset(copied)) if copied else job.request
+        self.request = replace(request, copied=frozenset(copied)) if copied else request
         # Generated code holds the static operands itself, and reads the others by slot.
         self._takes_arguments_as_given = (
             not converted

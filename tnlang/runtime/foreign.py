@@ -51,7 +51,7 @@ class ForeignExecutable(Executable):
         if value.shape != self.shape:
             value = value.reshape(self.shape)
         try:
-            in_range = looks_in_range(factors or [value], self.limits)
+            in_range = looks_in_range(factors or [value], self.limits, self.xp)
         except (RuntimeError, TypeError):  # it is being traced, and has no values to look at
             return value
         if not in_range:

@@ -67,13 +67,14 @@ def bounding_step(plan: Plan) -> int | None:
     return last if len(sizes) == 2 and result > 2 * sum(sizes) + SMALL_ARRAY else None
 
 
-def looks_in_range(arrays: Sequence[Array], limits: Limits) -> bool:
+def looks_in_range(arrays: Sequence[Array], limits: Limits, xp: Any = np) -> bool:
     """Whether a result, or any product of two factors, is finite and well above zero."""
-    # The quick looks can leave the range, or cancel, where the entries do not.
-    if type(arrays[0]) is np.ndarray:
+    # Squared norms are the quickest look, but they can leave the range where the entries do not.
+    if xp is np:
         glance = math.prod([float(np.vdot(array, array).real) for array in arrays])
     else:
-        glance = abs(arrays[0].sum().item()) * limits.eps if len(arrays) == 1 else 0
+        norms = [xp.linalg.vector_norm(array).item() for array in arrays]
+        glance = math.prod([norm * norm for norm in norms])
     if limits.tiny < glance < limits.max:
         return True
     terms = 2 if len(arrays) == 1 else 4 * math.prod(arrays[0].shape)
