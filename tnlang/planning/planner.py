@@ -83,13 +83,16 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
         return plan
     # Stored work on static operands is the first thing to give up.
     request = replace(request, contraction=whole._replace(static=frozenset()))
+    # Slices could fill the limit to the brim, but BLAS and stored indices take a little too.
+    room = limit // itemsize
+    room -= (room - whole.size(whole.output)) // 32
     budget = planning_budget(plan.time, request.calls)
     orders = [order for _, order in _orders(request)[: 3 if budget > _ADAPTING_BUDGET / 10 else 1]]
     if plan.peak > limit * MOST_SLICES**2:  # not worth a try
         orders = []
-    plans = [_sliced(request, order, limit // itemsize, adapt=False) for order in orders]
+    plans = [_sliced(request, order, room, adapt=False) for order in orders]
     if request.order is None and budget > _ADAPTING_BUDGET and plan.time < _HOPELESS_TIME:
-        plans += [_sliced(request, order, limit // itemsize, adapt=True) for order in orders]
+        plans += [_sliced(request, order, room, adapt=True) for order in orders]
     if not any(plans):
         raise LimitError(
             f"the best order found needs {format_bytes(plan.peak * itemsize)} and "
@@ -99,7 +102,7 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
     best = min(filter(None, plans), key=lambda plan: plan.time)
     if budget > 4 * _layout_search_time(whole, best.order):
         tuned = build_plan(request, best.order, best.piece.sizes, beam=4)
-        if tuned.peak * itemsize <= limit:
+        if tuned.peak <= room:
             return tuned
     return best
 
