@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from tnlang.ir import (
@@ -65,6 +66,7 @@ def networks(draw, max_nodes=5, max_indices=7, max_size=3, constants=True, ties=
     for number, names in enumerate(held):
         axes = draw(fused(names))
         shape = tuple(math.prod(extents[name] for name in axis) for axis in axes)
+        assume(math.prod(shape) <= 10**5)  # repeated indices multiply up
         nodes.append(Node(f"N[{number}]", axes, draw(contents(shape)) if constants else Input()))
     if ties and draw(st.integers(0, 3)) == 3:
         target = draw(st.sampled_from(nodes))

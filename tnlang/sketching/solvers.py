@@ -85,12 +85,16 @@ def randomized_svd(
     array([3., 2.])
     """
     net, arrays = as_operand(matrix, "the matrix")
-    if whole_number("row_axes", row_axes) >= len(net.output):
+    row_axes, components = (
+        whole_number("row_axes", row_axes),
+        whole_number("components", components),
+    )
+    if row_axes >= len(net.output):
         raise DataError(f"row_axes={row_axes} leaves no columns in a tensor of shape {net.shape}")
     rows, columns = sum(net.output[:row_axes], ()), sum(net.output[row_axes:], ())
     flat = Operand(replace(net, output=(rows, columns)), arrays)
     most = min(flat.network.shape)
-    if whole_number("components", components) > most:
+    if components > most:
         raise DataError(
             f"a matrix of shape {flat.network.shape} has {most} components, not {components}"
         )
