@@ -44,3 +44,18 @@ def test_a_long_formula_does_not_recurse():
     for _ in range(1500):
         total = apply("+", total, "R")
     assert evaluate(total, {"R": 2}) == 3002
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["node c(i) = [{0}, 2]", "node c(i) = {0}", "node c(i); scale {0}", "node c(i); scale d * {0}"],
+)
+def test_a_real_constant_differs_from_the_same_complex_one(ending):
+    real, same, other = (
+        tn.parse("dim d = 2; leg i : d; " + ending.format(one)) for one in ("1", "1", "(1 + 0j)")
+    )
+    assert real == same
+    assert hash(real) == hash(same)
+    assert real != other
+    assert hash(real) != hash(other)
+    assert tn.parse(str(other)) == other

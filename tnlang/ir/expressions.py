@@ -9,13 +9,24 @@ from __future__ import annotations
 import cmath
 import math
 import operator
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 MAX_INTEGER_BITS = 4096
 
 Number = int | float | complex
+
+
+@dataclass(frozen=True, slots=True)
+class HoldsNumbers:
+    """Python takes 1 and 1 + 0j to be equal, but what holds them gives arrays of two types."""
+
+    _has_complex: bool = field(init=False, repr=False)
+
+    def _note_types(self, values: Iterable[object]) -> None:
+        found = any(issubclass(kind, complex) for kind in set(map(type, values)))
+        object.__setattr__(self, "_has_complex", found)
 
 
 class Operation(NamedTuple):
@@ -26,10 +37,13 @@ class Operation(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Formula:
+class Formula(HoldsNumbers):
     """Terms in postfix order, so that no walk over them recurses."""
 
     terms: tuple[Number | str | Operation, ...]
+
+    def __post_init__(self) -> None:
+        self._note_types(self.terms)
 
 
 Expression = Number | str | Formula

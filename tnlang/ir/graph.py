@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from tnlang.errors import Span
 from tnlang.files import PathLike, replacing
-from tnlang.ir.expressions import Expression, Number, evaluate
+from tnlang.hooks import call_hook
+from tnlang.ir.expressions import Expression, HoldsNumbers, Number, evaluate
 from tnlang.ir.names import split_name
 
 # The axes of an array. Each is a run of indices fused row-major; most hold just one.
@@ -44,18 +45,24 @@ class Input:
 
 
 @dataclass(frozen=True, slots=True)
-class Fill:
+class Fill(HoldsNumbers):
     """One number in every position."""
 
     value: Number
 
+    def __post_init__(self) -> None:
+        self._note_types([self.value])
+
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class Table(HoldsNumbers):
     """Listed numbers, row-major."""
 
     values: tuple[Number, ...]
     shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self._note_types(self.values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +103,7 @@ class Node:
 
 
 @dataclass(frozen=True, repr=False)
-class Network:
+class Network(HoldsNumbers):
     """The product of `nodes` and `scale`, summed over all but the legs, laid out as `output`."""
 
     sizes: tuple[Size, ...]
@@ -106,6 +113,9 @@ class Network:
     scale: tuple[Expression, ...] = ()
     # The text it was parsed from, overrides written in. A transform's result has none.
     source: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        self._note_types(self.scale)
 
     @cached_property
     def size_values(self) -> dict[str, int | None]:
@@ -180,9 +190,7 @@ class Network:
         return f"<Network of {len(self.nodes)} nodes, {len(self.output)} axes>"
 
     def _repr_svg_(self) -> str | None:
-        from tnlang.drawing import notebook_svg
-
-        return notebook_svg(self)
+        return call_hook("notebook_svg", self)
 
 
 def family_of(name: str) -> str:

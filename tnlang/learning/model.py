@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tnlang.errors import DataError, Error
 from tnlang.files import PathLike
+from tnlang.hooks import call_hook
 from tnlang.io import read_model_file, write_model_file
 from tnlang.ir import Network, bind_shapes
 from tnlang.learning.checks import as_coordinates, as_floats, check_number, input_arrays
@@ -105,9 +106,7 @@ class Model:
 
     def plot_history(self, path: PathLike | None = None) -> Figure:
         """Plot the error over the fit or the search, and write the picture if given a path."""
-        from tnlang.drawing import plot_history
-
-        return plot_history(self, path)
+        return call_hook("plot_history", self, path)
 
     def __repr__(self) -> str:
         error = "" if self.error is None else f", error {self.error:.3g}"
