@@ -159,7 +159,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the features named with one of these")
     words = parser.parse_args().words
-    for module in ("cotengra", "scipy.optimize", "matplotlib.figure", "tnlang.learning.search"):
+    for module in ("cotengra", "scipy.optimize", "matplotlib.figure", "tnlang.search"):
         importlib.import_module(module)
     rows = {
         number: [name]

@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from tnlang.errors import DataError
 from tnlang.extras import needs_extra
+from tnlang.fitting import Samples, fit
 from tnlang.ir import Network
-from tnlang.learning import Samples, fit
-from tnlang.learning.search import search
+from tnlang.search import search
 from tnlang.sketching import RandomProjection
 from tnlang.syntax import NetworkLike, as_network, parse
 

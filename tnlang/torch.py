@@ -13,9 +13,9 @@ import numpy as np
 from tnlang.errors import DataError
 from tnlang.extras import needs_extra
 from tnlang.ir import Index, Network, Node, Size, Tie, bind_shapes
-from tnlang.learning import Model
-from tnlang.learning.search import search
+from tnlang.model import Model
 from tnlang.runtime import Program, compile, random_arrays
+from tnlang.search import search
 from tnlang.syntax import NetworkLike, as_network
 
 with needs_extra("torch"):

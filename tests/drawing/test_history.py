@@ -3,7 +3,7 @@ import pytest
 
 import tnlang as tn
 from tnlang.drawing import draw, plot_history
-from tnlang.learning.model import Step
+from tnlang.model.model import Step
 
 NET = tn.formats.cp((3, 4), rank=2)
 

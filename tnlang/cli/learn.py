@@ -17,7 +17,7 @@ from tnlang.cli.reporting import GOAL_MISSED, INTERRUPTED, progress_bar, report
 from tnlang.files import replacing
 
 if TYPE_CHECKING:
-    from tnlang.learning.model import Model, Step
+    from tnlang.model.model import Model, Step
 
 _MOST_ROWS = 20
 

@@ -13,7 +13,7 @@ from tnlang.syntax import NetworkLike, as_network
 
 if TYPE_CHECKING:
     from tnlang.drawing.figure import Picture
-    from tnlang.learning import Model
+    from tnlang.model import Model
 
 __all__ = ["draw", "notebook_svg", "plot_history"]
 

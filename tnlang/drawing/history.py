@@ -11,7 +11,7 @@ from tnlang.drawing.figure import Picture
 from tnlang.errors import DataError
 
 if TYPE_CHECKING:
-    from tnlang.learning import Model
+    from tnlang.model import Model
 
 
 def history_picture(model: Model) -> Picture:

@@ -12,7 +12,7 @@ from tnlang.errors import DataError, suggestion
 from tnlang.exchange.tensors import tensors_of
 from tnlang.extras import needs_extra
 from tnlang.ir import Index, Network, Node, Size, verify
-from tnlang.learning import Model
+from tnlang.model import Model
 
 
 def to_quimb(model: Model) -> Any:

@@ -14,7 +14,7 @@ from tnlang.errors import DataError
 from tnlang.exchange.tensors import Tensor, tensors_of
 from tnlang.extras import needs_extra
 from tnlang.ir import Network
-from tnlang.learning import Model
+from tnlang.model import Model
 
 Arrays = list[NDArray[Any]]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tnlang.errors import DataError
 from tnlang.ir import Input, Node, Tie, evaluate
-from tnlang.learning import Model
+from tnlang.model import Model
 from tnlang.runtime.constants import constant_array
 
 

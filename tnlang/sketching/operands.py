@@ -10,7 +10,7 @@ import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.ir import Index, Network, Node
-from tnlang.learning.model import Model
+from tnlang.model.model import Model
 from tnlang.runtime.inputs import as_array
 from tnlang.transforms.composing import stacked
 

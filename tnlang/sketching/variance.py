@@ -13,8 +13,8 @@ import numpy as np
 
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, with_sizes
-from tnlang.learning.checks import as_floats
 from tnlang.memory import format_count
+from tnlang.model.intake import as_floats
 from tnlang.runtime import Program, compile
 from tnlang.sketching.operands import Operand
 from tnlang.transforms import inner, simplify

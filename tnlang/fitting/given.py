@@ -1,0 +1,80 @@
+"""The kinds of data that a fit takes besides arrays and models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tnlang.errors import DataError
+from tnlang.model.intake import as_coordinates, as_floats, as_shape
+
+
+class Entries:
+    """Some entries of a tensor: `values[n]` is the one at `indices[n]`, counting from 0.
+
+    A NaN value is missing. An entry that is listed twice counts as two measurements.
+
+    >>> Entries([[0, 1], [2, 0]], [1.5, 4.0], shape=(3, 2))
+    <Entries: 2 of shape (3, 2)>
+    """
+
+    def __init__(self, indices: ArrayLike, values: ArrayLike, shape: Sequence[int]) -> None:
+        self.shape = as_shape(shape, "Entries")
+        self.indices = as_coordinates(indices, self.shape).T
+        self.values = as_floats(values, "values", missing=True)
+        if self.values.shape != self.indices.shape[:1]:
+            raise DataError(
+                f"{len(self.indices)} rows of indices need values of shape "
+                f"({len(self.indices)},), not {self.values.shape}"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Entries: {len(self.values)} of shape {self.shape}>"
+
+
+class Samples:
+    """A regression: `Y[n]` is `X[n]` contracted with the leading axes of the network's result.
+
+    >>> Samples(np.ones((10, 4, 4)), np.ones((10, 3)))
+    <Samples: 10 for a weight of shape (4, 4, 3)>
+    """
+
+    def __init__(self, X: ArrayLike, Y: ArrayLike) -> None:
+        self.X, self.Y = as_floats(X, "X"), as_floats(Y, "Y")
+        if self.X.ndim < 2 or self.X.shape[:1] != self.Y.shape[:1] or not self.X.size * self.Y.size:
+            raise DataError(
+                "X and Y need a first axis of one length, for the samples, and X needs more axes; "
+                f"none may be empty, but their shapes are {self.X.shape} and {self.Y.shape}"
+            )
+        self.shape = self.X.shape[1:] + self.Y.shape[1:]
+
+    def __repr__(self) -> str:
+        return f"<Samples: {len(self.X)} for a weight of shape {self.shape}>"
+
+
+class Loss:
+    """Any loss of the network's result: `function(W)` returns its value and its gradient.
+
+    With `dtype=complex` the arrays are complex, and the gradient is dL/dRe + i dL/dIm.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[np.ndarray], tuple[Any, ArrayLike]],
+        shape: Sequence[int],
+        dtype: DTypeLike = float,
+    ) -> None:
+        if not callable(function):
+            raise DataError(f"a Loss needs a function, not a {type(function).__name__}")
+        self.function = function
+        self.shape = as_shape(shape, "a Loss")
+        try:
+            self.dtype = np.result_type(dtype, float)
+        except TypeError:
+            raise DataError(f"the dtype of a Loss is float or complex, not {dtype!r}") from None
+
+    def __repr__(self) -> str:
+        return f"<Loss of a tensor of shape {self.shape}>"

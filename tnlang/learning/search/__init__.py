@@ -1,5 +1,0 @@
-"""Structure search: loops over the moves of `tnlang.transforms` and the solvers of `fit`."""
-
-from tnlang.learning.search.searching import search
-
-__all__ = ["search"]

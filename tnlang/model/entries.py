@@ -1,0 +1,154 @@
+"""Evaluating a network at chosen entries, in time and memory linear in their number."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tnlang.ir import Network, Node
+from tnlang.model.simple_form import legs_of, network_of, separate
+from tnlang.model.tensor import Arrays
+from tnlang.runtime import Kernel, Memo, kernel
+
+_ENTRY = "<entry>"
+_LARGEST_TABLE = 1 << 21
+# Entries are taken in blocks whose arrays hold about this many numbers, to stay in the cache.
+BLOCK_NUMBERS = 1 << 17
+
+# Where a leg sits in the result: its axis, its stride within that axis, and its size.
+Place = tuple[int, int, int]
+
+
+def places_of(net: Network, legs: Sequence[str]) -> tuple[Place, ...]:
+    places = {}
+    for number, axis in enumerate(net.output):
+        stride = 1
+        for leg in reversed(axis):
+            places[leg] = (number, stride, net.extents[leg])
+            stride *= net.extents[leg]
+    return tuple([places[leg] for leg in legs])
+
+
+def slice_numbers(coordinates: np.ndarray, places: Sequence[Place]) -> np.ndarray:
+    """Each entry's row-major position over some legs. `coordinates` has a row for each axis."""
+    numbers = np.zeros(coordinates.shape[1], np.intp)
+    for axis, stride, size in places:
+        numbers *= size
+        numbers += coordinates[axis] // stride % size
+    return numbers
+
+
+class _Group(NamedTuple):
+    """Nodes that are cheaper to contract once, for all values of their legs, than once an entry."""
+
+    nodes: tuple[Node, ...]
+    legs: tuple[str, ...]
+    # The summed indices that lead out of the group, with the number of their ends inside.
+    bonds: dict[str, int]
+
+
+class Lookup:
+    """The value of a plain network at about `count` entries, or the environment of one node there.
+
+    The slices of a few tables are looked up for each entry, and contracted along a batch leg.
+    """
+
+    def __init__(self, net: Network, count: int, without: str | None = None) -> None:
+        self._net = net
+        self._legs = set(legs_of(net))
+        left_out = net.node_by_name[without].indices if without else ()
+        self.links = tuple([index for index in left_out if index not in self._legs])
+        groups = self._grouped([node for node in net.nodes if node.name != without], count)
+        self.places = [places_of(net, group.legs) for group in groups]
+        self._tables, self._operands = [], []
+        for number, group in enumerate(groups):
+            bonds = [i for i in self.links if i in group.bonds]
+            bonds += [i for i in group.bonds if i not in self.links]
+            output = ((group.legs,) if group.legs else ()) + separate(bonds)
+            self._tables.append(kernel(network_of(group.nodes, output, net.extents)))
+            self._operands.append(Node(str(number), separate([_ENTRY] * any(group.legs) + bonds)))
+        if not any(self.places):
+            self._operands.append(Node(_ENTRY, ((_ENTRY,),)))
+        self._kernels: dict[int, Kernel] = {}
+        looked_up = [self._size(group.bonds) for group in groups if group.legs]
+        self.numbers_per_entry = self._size(self.links) + sum(looked_up)
+
+    def tables(self, arrays: Arrays, memo: Memo | None = None) -> list[np.ndarray]:
+        return [np.asarray(table(arrays, memo), order="C") for table in self._tables]
+
+    def sample(
+        self, tables: Sequence[np.ndarray], numbers: Sequence[np.ndarray], count: int
+    ) -> np.ndarray:
+        """A row for each entry, given its slice number in each table. The result is writable."""
+        operands = {
+            str(number): table.take(rows, 0) if places else table
+            for number, (table, rows, places) in enumerate(
+                zip(tables, numbers, self.places, strict=True)
+            )
+        }
+        if not any(self.places):
+            operands[_ENTRY] = np.ones(count)
+        return self._kernel(count)(operands).reshape(count, -1)
+
+    def flops(self, count: int) -> float:
+        block = min(count, self.block_size)
+        return sum(t.flops for t in self._tables) + self._kernel(block).flops * count / block
+
+    @property
+    def block_size(self) -> int:
+        return max(1, BLOCK_NUMBERS // self.numbers_per_entry)
+
+    def _kernel(self, count: int) -> Kernel:
+        if count not in self._kernels:
+            output = separate([_ENTRY, *self.links])
+            extents = {**self._net.extents, _ENTRY: count}
+            self._kernels[count] = kernel(network_of(self._operands, output, extents))
+        return self._kernels[count]
+
+    def _grouped(self, nodes: list[Node], count: int) -> list[_Group]:
+        groups: list[_Group] = []
+        for node in nodes:
+            legs = tuple([index for index in node.indices if index in self._legs])
+            group = _Group((node,), legs, {i: 1 for i in node.indices if i not in legs})
+            for other in [g for g in groups if not g.bonds or g.bonds.keys() & group.bonds.keys()]:
+                merged = self._merged(other, group)
+                lookups = count * max(self._size(other.bonds), self._size(group.bonds))
+                if self._size([*merged.legs, *merged.bonds]) <= min(lookups, _LARGEST_TABLE):
+                    groups.remove(other)
+                    group = merged
+            groups.append(group)
+        return groups
+
+    def _merged(self, first: _Group, second: _Group) -> _Group:
+        ends = Counter(first.bonds)
+        ends.update(second.bonds)
+        bonds = {index: n for index, n in ends.items() if n < len(self._net.ends[index])}
+        legs = tuple(dict.fromkeys(first.legs + second.legs))
+        return _Group(first.nodes + second.nodes, legs, bonds)
+
+    def _size(self, indices: Sequence[str] | dict[str, int]) -> int:
+        return math.prod([self._net.extents[index] for index in indices])
+
+
+def values_at(
+    sampler: Lookup,
+    arrays: Arrays,
+    numbers: Sequence[np.ndarray],
+    count: int,
+    memo: Memo | None = None,
+) -> np.ndarray:
+    """The network's value at `count` entries, given their slice numbers in each of its tables."""
+    tables = sampler.tables(arrays, memo)
+    parts = [
+        sampler.sample(tables, [rows[block] for rows in numbers], block.stop - block.start)
+        for block in blocks(count, sampler.block_size)
+    ]
+    return np.concatenate(parts).ravel()
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,0 +1,40 @@
+"""The one value type for a network with its arrays."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tnlang.ir import Network
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A network whose sizes are all known, and an array for each input. Nothing writes to them."""
+
+    network: Network
+    arrays: Arrays
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.network.shape
+
+    @property
+    def parameters(self) -> int:
+        return sum([array.size for array in self.arrays.values()])
+
+
+def squared_norm(array: np.ndarray) -> float:
+    return float(np.vdot(array, array).real)
+
+
+def unit_of(array: np.ndarray) -> float:
+    """The array's norm, at any scale; 1 for zeros, whose errors are absolute."""
+    if 1e-200 < (squared := squared_norm(array)) < 1e200:
+        return math.sqrt(squared)
+    largest = float(abs(array).max())
+    return largest * math.sqrt(squared_norm(array / largest)) if largest else 1.0

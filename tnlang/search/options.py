@@ -1,0 +1,97 @@
+"""The options of a search, checked, and the networks that they make it start from."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tnlang.checks import whole_number
+from tnlang.errors import DataError, suggestion
+from tnlang.fitting.stopping import EXACT
+from tnlang.fitting.targets import Target
+from tnlang.fitting.targets.full import NetworkTarget
+from tnlang.fitting.targets.loss import LossTarget
+from tnlang.ir import Network, evaluate
+from tnlang.model.intake import check_number
+from tnlang.search import seeds
+from tnlang.search.factoring import even_factorings, factored
+from tnlang.search.freedom import Frozen, frozen_parts, resizable_ranks
+from tnlang.search.goal import Goal
+from tnlang.transforms import moves
+
+METHODS = ("auto", "greedy", "ranks")
+# Rounding alone leaves errors of about this size, so no tolerance below it can guide a search.
+_LEAST_TOL = 1e-13
+# The final arrays are rescaled, which must not lift the error past the tolerance.
+_MARGIN = 1e-9
+
+
+def goal_for(target: Target, tol: float | None, budget: int | None) -> Goal:
+    is_loss = isinstance(target, LossTarget)
+    check_number("tol", tol, -math.inf if is_loss else 0)
+    if budget is not None:
+        budget = whole_number("budget", budget)
+    elif tol is None and not target.is_partial:
+        raise DataError("a search on full data needs a goal: give a tol, a budget or both")
+    if is_loss:
+        return Goal(-math.inf if tol is None else tol, budget or math.inf)
+    # An error from inner products alone is known only to the square root of the rounding.
+    least = EXACT if tol is None or isinstance(target, NetworkTarget) else _LEAST_TOL
+    return Goal(max((tol or 0) * (1 - _MARGIN), least), budget or math.inf)
+
+
+@dataclass(frozen=True)
+class Outset:
+    """Where a search starts. Without an author's network, `spec` only states the data's legs."""
+
+    spec: Network
+    is_authored: bool
+    method: str
+    factor_legs: bool | None
+
+    def __post_init__(self) -> None:
+        method = self.method
+        if method not in METHODS:
+            hint = suggestion(str(method), METHODS)
+            raise DataError(f"method must be 'auto', 'greedy' or 'ranks', not {method!r}{hint}")
+        if self.factor_legs not in (None, True, False):
+            raise DataError(f"factor_legs must be True, False or None, not {self.factor_legs!r}")
+        if method == "ranks" and not self.is_authored:
+            raise DataError("the method 'ranks' needs a spec, whose ranks it changes")
+        if method != "auto" and self.is_authored and self.factor_legs:
+            raise DataError(f"the method '{method}' keeps a spec's nodes, so it cannot factor legs")
+        if not self.spec.inputs:
+            raise DataError("the network has no input to fit")
+
+    @property
+    def may_factor(self) -> bool:
+        if self.factor_legs is None:
+            return self.method == "auto" and not self.is_authored
+        return self.factor_legs
+
+    @cached_property
+    def frozen(self) -> Frozen:
+        return frozen_parts(self.spec)
+
+    @cached_property
+    def first(self) -> Network:
+        """The network to start from. Its scale is a number, so that no move changes it."""
+        spec = self.spec
+        if self.is_authored:
+            scale = tuple([evaluate(factor, spec.size_values) for factor in spec.scale])
+            return replace(spec, scale=scale, source=None)
+        factorings = even_factorings(spec) if self.may_factor and self.method == "greedy" else []
+        return seeds.rank_one(factored(spec, factorings[0]) if factorings else spec)
+
+    @cached_property
+    def smallest(self) -> Network:
+        spec, net = self.spec, self.first
+        if self.method == "auto" and not any(self.frozen):
+            factorings = [{}, *(even_factorings(spec) if self.may_factor else [])]
+            options = [seeds.rank_one(factored(spec, each)) for each in factorings]
+            return min(options, key=lambda option: option.num_parameters or 0)
+        names = resizable_ranks(spec) if self.method == "ranks" else self.frozen.free_bonds(spec)
+        for name in names:
+            net = moves.set_rank(net, name, 1)
+        return net
