@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import opt_einsum
 import pytest
 from hypothesis import given
 
@@ -37,6 +38,14 @@ def test_the_network_has_the_value_that_numpy_gives(equation, shapes):
     assert tn.parse(str(net)) == net
 
 
+@pytest.mark.parametrize("equation", ["1a,a2->21", "2a,a1", "b0,01"])
+def test_digits_are_labels_as_in_opt_einsum(equation):
+    arrays = np.random.default_rng(0).standard_normal((2, 3, 3))
+    net = tn.from_einsum(equation, *(array.shape for array in arrays))
+    assert tn.parse(str(net)) == net
+    np.testing.assert_allclose(tn.einsum(equation, *arrays), opt_einsum.contract(equation, *arrays))
+
+
 def test_any_character_beyond_ascii_is_a_label():
     net = tn.from_einsum("α×,×\u2126,\u2126Ω->Ωα", (2, 3), (3, 4), (4, 5))
     assert tn.parse(str(net)) == net
@@ -63,7 +72,7 @@ def test_any_character_beyond_ascii_is_a_label():
         ("i->ii", [(2,)], "comes twice"),
         ("i->j", [(2,)], "on no operand"),
         ("...i->i", [(3, 2)], "needs a '...'"),
-        ("i1", [(2, 2)], "'1' is not a label"),
+        ("i+", [(2, 2)], "'[+]' is not a label"),
         ("i..", [(2, 2, 2)], "'.' is not a label"),
         ("i->i->i", [(2,)], "'-' is not a label"),
         (None, [], "an equation is a str"),

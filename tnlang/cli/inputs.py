@@ -12,7 +12,7 @@ import tnlang as tn
 from tnlang import io
 from tnlang.errors import DataError, suggestion
 from tnlang.io.guards import reading
-from tnlang.ir import Network
+from tnlang.ir import Network, bind_shapes
 from tnlang.ir.graph import family_of
 from tnlang.runtime.inputs import listed
 
@@ -28,6 +28,15 @@ def load_spec_or_model(path: str, overrides: Mapping[str, str]) -> tuple[Network
     if net.inputs != model.network.inputs:
         raise DataError(f"{path}: --set changes the shapes of the model's saved arrays")
     return net, model.arrays
+
+
+def is_saved_start(output: str, start: str, net: Network) -> bool:
+    """Whether the output is the file that a fit starts from, and holds a model of its network."""
+    if not (io.is_model_file(output) and io.is_model_file(start) and Path(output).samefile(start)):
+        return False
+    saved = tn.load_model(output)
+    shapes = {name: array.shape for name, array in saved.arrays.items()}
+    return shapes.keys() == net.inputs.keys() and bind_shapes(net, shapes) == saved.network
 
 
 def read_array(name: str, wanted: Sequence[int | None] | None = None) -> np.ndarray:

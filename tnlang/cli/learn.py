@@ -12,7 +12,13 @@ import click
 import tnlang as tn
 from tnlang import io, syntax
 from tnlang.cli import options
-from tnlang.cli.inputs import load_spec_or_model, read_archive, read_array, read_named_arrays
+from tnlang.cli.inputs import (
+    is_saved_start,
+    load_spec_or_model,
+    read_archive,
+    read_array,
+    read_named_arrays,
+)
 from tnlang.cli.reporting import GOAL_MISSED, INTERRUPTED, progress_bar, report
 from tnlang.files import replacing
 
@@ -71,8 +77,9 @@ def fit(
     DATA is an array, whose NaN entries are missing, a .tns list of entries, or a saved model.
     SPEC may be a saved model to go on from. Ctrl-C stops the fit and saves the best model so far.
     """
-    options.check_writable(output, [data, features, *fixed.values()])
     net, start = load_spec_or_model(spec, overrides)
+    goes_on = output is not None and is_saved_start(output, init or spec, net)
+    options.check_writable(output, improves=["spec", "init"] if goes_on else [])
     target = _read_target(data, features, net.shape)
     fit_options["fixed"] = read_named_arrays(net, fixed) or None
     fit_options["init"] = read_archive(net, init) if init else start or None
@@ -125,8 +132,8 @@ def search(
         raise click.UsageError(f"{'--write' if write else '--set'} needs a SPEC")
     if spec and write and io.is_model_file(spec):
         raise click.UsageError("--write replaces a .tn file; save a model with -o")
-    options.check_writable(output, [data, features])
-    options.check_writable(spec if write else None)
+    options.check_writable(output)
+    options.check_writable(spec if write else None, improves=["spec"])
     original = syntax.read_source(spec) if spec and write else None
     net = load_spec_or_model(spec, overrides)[0] if spec else None
     target = _read_target(data, features, net.shape if net else None)

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -109,8 +109,12 @@ def output(*suffixes: str, required: bool = False, help: str) -> Callable[[_Comm
     )
 
 
-def check_writable(name: str | None, inputs: Iterable[str | None] = ()) -> None:
-    """Refuse, before the work, a file that could not be written or that would replace an input."""
+def check_writable(name: str | None, *, improves: Collection[str] = ()) -> None:
+    """Refuse, before the work, a file that could not be written or that would replace an input.
+
+    Every word of the command line counts as an input, but for those of the parameters that
+    `improves` names: the new file is a better version of what they hold.
+    """
     if name is None:
         return
     with suppress(FileNotFoundError):
@@ -118,15 +122,22 @@ def check_writable(name: str | None, inputs: Iterable[str | None] = ()) -> None:
             raise DataError(f"{name}: it is not a regular file")
         if not os.access(name, os.W_OK):
             raise DataError(f"{name}: it is read-only")
-        # An input may be FILE:KEY.
-        files = (file for given in inputs if given for file in (given, given.rpartition(":")[0]))
-        if any(os.path.exists(file) and os.path.samefile(name, file) for file in files):
+        if any(os.path.samefile(name, file) for file in _named_files({"output", *improves})):
             raise DataError(f"{name}: it is also an input, which writing it would destroy")
     folder = Path(name).resolve().parent
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise DataError(f"{name}: cannot write in {folder}: {error.strerror}") from None
+
+
+def _named_files(skipped: Collection[str]) -> Iterator[str]:
+    """The files that the running command's parameters name, as FILE or as FILE:KEY."""
+    for parameter, value in click.get_current_context().params.items():
+        words = tuple(value.values()) if isinstance(value, dict) else value
+        for word in words if isinstance(words, tuple) else [words]:
+            if isinstance(word, str) and parameter not in skipped:
+                yield from filter(os.path.exists, (word, word.rpartition(":")[0]))
 
 
 @contextmanager

@@ -42,6 +42,6 @@ def _axis_numbers(text: str) -> tuple[int, ...]:
 @options.seed
 def project(data: str, k: int, output: str, **map_options: Any) -> None:
     """Project an array or a saved model to K numbers."""
-    options.check_writable(output, [data])
+    options.check_writable(output)
     x = tn.load_model(data) if io.is_model_file(data) else read_array(data)
     io.write_array(output, tn.RandomProjection(x.shape, k, **map_options)(x))

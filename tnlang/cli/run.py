@@ -45,7 +45,7 @@ def run(
 
     Each NAME=FILE gives the array of one input, such as A=a.npy or 'G[2]=cores.npz:second'.
     """
-    options.check_writable(output, [spec, archive, *files.values()])
+    options.check_writable(output)
     net, arrays = load_spec_or_model(spec, overrides)
     arrays |= read_archive(net, archive) if archive else {}
     arrays |= read_named_arrays(net, files)

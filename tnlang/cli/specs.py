@@ -53,7 +53,7 @@ def fmt(specs: tuple[str, ...], only_check: bool) -> None:
         if formatted == source:
             return True
         if not only_check:
-            options.check_writable(spec)
+            options.check_writable(spec, improves=["specs"])
             with replacing(spec) as file:
                 file.write(formatted.encode())
         report(f"{spec}: {'would be formatted' if only_check else 'formatted'}")

@@ -18,7 +18,8 @@ _LETTERS = string.ascii_lowercase + string.ascii_uppercase
 def from_einsum(equation: str, *shapes: Sequence[int]) -> Network:
     """The network of an einsum equation, with inputs `T[1]`, `T[2]`, ... of these shapes.
 
-    A label has one size: unlike NumPy, this does not stretch a size of 1 to match another.
+    A label is a letter, a digit or any character beyond ASCII.
+    It has one size: unlike NumPy, this does not stretch a size of 1 to match another.
 
     >>> print(from_einsum("ij,jk", (2, 3), (3, 4)), end="")
     leg i : 2
@@ -88,9 +89,9 @@ def to_einsum(net: NetworkLike) -> str:
 def _labels(term: str, ellipsis_axes: int, equation: str) -> list[str]:
     """A label for each axis. Those of an ellipsis count from its end, where operands line up."""
     before, ellipsis, after = term.partition("...")
-    if not (before + after).isalpha():
+    if not (before + after).isalnum():
         for symbol in before + after:
-            if symbol.isascii() and not symbol.isalpha():
+            if symbol.isascii() and not symbol.isalnum():
                 raise SpecError(f"{symbol!r} is not a label, in the equation {equation!r}")
     if not ellipsis:
         return list(term)
@@ -116,9 +117,9 @@ def _output(term: str | None, ends: dict[str, list[int]], equation: str) -> dict
 
 def _name(label: str) -> str:
     """The label itself wherever a spec could use it as a name."""
-    if label.isascii() or (label.isalpha() and unicodedata.is_normalized("NFC", label)):
+    if len(label) > 1 or (label.isalpha() and unicodedata.is_normalized("NFC", label)):
         return label
-    return f"u{ord(label):04x}"
+    return f"i{label}" if label.isascii() else f"u{ord(label):04x}"
 
 
 def _shown(label: str) -> str:

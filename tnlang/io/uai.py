@@ -12,6 +12,7 @@ import numpy as np
 from tnlang.errors import DataError
 from tnlang.ir import Fill, Index, Network, Node, Table, verify
 
+_COMMENT = re.compile(r"#.*|^[ \t]*c.*", re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}")
 _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
 
@@ -27,7 +28,7 @@ class _Words:
     """The words of a text, taken in order. Spacing and line breaks mean nothing."""
 
     def __init__(self, text: str) -> None:
-        self._lines = [line.partition("#")[0] for line in text.split("\n")]
+        self._lines = _COMMENT.sub("", text).split("\n")
         self._words = " ".join(self._lines).split()
         self._taken = 0
 
