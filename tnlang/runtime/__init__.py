@@ -3,6 +3,15 @@
 from tnlang.runtime.einsum_cache import einsum
 from tnlang.runtime.inputs import random_arrays
 from tnlang.runtime.kernels import Kernel, Memo, kernel
-from tnlang.runtime.program import Program, compile
+from tnlang.runtime.program import Program, cached_program, compile
 
-__all__ = ["Kernel", "Memo", "Program", "compile", "einsum", "kernel", "random_arrays"]
+__all__ = [
+    "Kernel",
+    "Memo",
+    "Program",
+    "cached_program",
+    "compile",
+    "einsum",
+    "kernel",
+    "random_arrays",
+]

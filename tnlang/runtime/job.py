@@ -22,10 +22,17 @@ from tnlang.progress import ProgressCallback
 from tnlang.runtime.interpreter import Array
 from tnlang.runtime.operands import ConstantStore, Operands
 
-_SURELY_AVAILABLE = 2**26  # bytes; below this, asking the system costs more than it tells
+SURELY_AVAILABLE = 2**26  # bytes; below this, asking the system costs more than it tells
 _FEW_CALLS = 10  # too few to repay the milliseconds that looking up the BLAS library takes
 _STREAMED_PEAK = 2**28  # bytes
 _MOST_AXES = 64
+
+
+def default_limit() -> int:
+    # Rounded, so that small changes in what is free do not change the plan.
+    share = max(available_memory() * 2 // 3, 1)
+    unit = 1 << max(share.bit_length() - 2, 0)
+    return share - share % unit
 
 
 @dataclass(frozen=True)
@@ -76,17 +83,12 @@ class Job:
 
     @cached_property
     def memory_limit(self) -> int:
-        if self.options.memory_limit is not None:
-            return self.options.memory_limit
-        # Rounded, so that small changes in what is free do not change the plan.
-        share = max(available_memory() * 2 // 3, 1)
-        unit = 1 << max(share.bit_length() - 2, 0)
-        return share - share % unit
+        return self.options.memory_limit or default_limit()
 
     @cached_property
     def streamed(self) -> frozenset[int]:
         """The random operands that are drawn anew, a block at a time, in each call."""
-        if self.options.memory_limit is None and self.operands.constant_bytes() < _SURELY_AVAILABLE:
+        if self.options.memory_limit is None and self.operands.constant_bytes() < SURELY_AVAILABLE:
             return frozenset()
         return self.operands.too_large_to_hold(self.memory_limit)
 
@@ -106,9 +108,9 @@ class Job:
                 modest = plan_within(request, min(self.memory_limit, _STREAMED_PEAK), itemsize)
                 if slicing_overhead(modest) < 1.1:
                     return modest
-        elif self.options.memory_limit is None and whole.size(whole.output) < _SURELY_AVAILABLE:
+        elif self.options.memory_limit is None and whole.size(whole.output) < SURELY_AVAILABLE:
             plan = fastest_plan(request)
-            if plan.peak * itemsize < _SURELY_AVAILABLE:
+            if plan.peak * itemsize < SURELY_AVAILABLE:
                 return plan
         return plan_within(request, max(self.memory_limit, least_limit), itemsize)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,8 @@ from tnlang.planning.planner import quick_plan
 from tnlang.runtime.calls import Call, Operation, to_call
 from tnlang.runtime.constants import constant_array
 from tnlang.runtime.interpreter import Array, apply
+from tnlang.runtime.job import SURELY_AVAILABLE, Options, default_limit
+from tnlang.runtime.program import Program
 
 
 class Memo:
@@ -41,18 +44,23 @@ class Memo:
 
 
 class Kernel:
-    """Computes a network from arrays that are known to fit it. Never write to its result."""
+    """Computes a network from arrays that are known to fit it. Never write to its result.
+
+    One whose steps would not all fit in memory runs as a program: in slices, or not at all.
+    """
 
     def __init__(self, net: Network, calls: int) -> None:
         lowered = lower(net)
-        self._plan, self._calls = _compiled(lowered.contraction, calls)
+        self._plan, self._calls, most_bytes = _compiled(lowered.contraction, calls)
+        is_large = most_bytes > SURELY_AVAILABLE and most_bytes > default_limit()
+        self._program = Program(net, Options(effort=calls)) if is_large else None
         self._shape = net.shape
         self._names = [node.name for node, _ in lowered.sources]
         self._conjugated = [n for n, source in enumerate(lowered.sources) if source.conjugate]
         self._constants = {
             node.name: constant_array(lowered.network, node)
             for node, _ in lowered.sources
-            if not isinstance(node.content, Input)
+            if not (is_large or isinstance(node.content, Input))
         }
 
     @property
@@ -65,6 +73,8 @@ class Kernel:
         return self._plan.time
 
     def __call__(self, arrays: Mapping[str, Array], memo: Memo | None = None) -> Array:
+        if self._program:
+            return self._program({name: arrays[name] for name in self._program.network.inputs})
         if self._constants:
             arrays = {**arrays, **self._constants}
         values = [arrays[name] for name in self._names]
@@ -92,10 +102,12 @@ def kernel(net: Network, calls: int = 20) -> Kernel:
 
 
 @lru_cache(maxsize=8192)
-def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Call]]:
+def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Call], int]:
+    """A plan, its calls, and the bytes of all their results if complex, as a memo holds them."""
     plan = quick_plan(contraction, calls)
     made = [to_call(contraction, step) for step in plan.steps]
-    return plan, [Call(_interned(operation), reads, writes) for operation, reads, writes in made]
+    made = [Call(_interned(operation), reads, writes) for operation, reads, writes in made]
+    return plan, made, 16 * sum([math.prod(call.operation.result.shape) for call in made])
 
 
 @lru_cache(maxsize=2**16)

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -85,6 +85,12 @@ def compile(
     program = Program(net, options)
     program.flops  # noqa: B018 (plans now, to refuse at once what cannot run)
     return program
+
+
+@lru_cache(maxsize=32)
+def cached_program(net: Network) -> Program:
+    """A program planned for few calls, and shared by all who ask for an equal network."""
+    return Program(net, Options(effort=2))
 
 
 def _path(order: Iterable[Iterable[int]]) -> tuple[tuple[int, ...], ...]:
