@@ -12,9 +12,10 @@ import tnlang as tn
 from tests.oracle import oracle
 from tests.strategies import arrays_for, networks
 from tnlang.ir import verify
+from tnlang.ir.resizing import resizable_bonds, resizable_ranks
 from tnlang.search import carry
 from tnlang.search.candidate import Candidate, others, size_of
-from tnlang.search.freedom import frozen_parts, resizable_bonds, resizable_ranks
+from tnlang.search.freedom import frozen_parts
 from tnlang.search.metric import Metric
 from tnlang.search.naming import restated
 from tnlang.search.shrinking import decrements, truncation

@@ -5,7 +5,7 @@ import pytest
 
 import tnlang as tn
 from benchmarks.datasets import gaussian_tensor
-from tnlang.search.freedom import resizable_bonds, resizable_ranks
+from tnlang.ir.resizing import resizable_bonds, resizable_ranks
 
 SPEC = """\
 # A guess at the data.

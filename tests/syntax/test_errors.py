@@ -65,7 +65,6 @@ def test_an_error_shows_its_place(tmp_path):
         ("node c() = $normal(1)", "~ normal(s)"),
         ("node c() ~ $Normal(1)", "did you mean 'normal'?"),
         ("node $c() ~ normal(-1)", "standard deviation"),
-        ("node c() = $conj(2)", "conj takes one earlier node"),
         ("node c() = $d; node d()", "'d' is not declared before this use"),
         ("node c() = 2 $* [1]", "not lists"),
         ("let a = [1]; node c() = $a[0]", "entries 1 to 1"),

@@ -11,7 +11,7 @@ from tnlang.errors import Problem, Span, SpecError
 from tnlang.extras import needs_extra
 from tnlang.syntax import format_source
 from tnlang.syntax.checking import checked_network
-from tnlang.syntax.edits import split_mark
+from tnlang.syntax.editing.edits import split_mark
 
 with needs_extra("lsp"):
     from lsprotocol import types

@@ -80,7 +80,7 @@ def _line(spec: Spec, net: Network, name: str) -> str:
     if kind == "node":
         node = net.node_by_name[name]
         shape = ", ".join(_length(spec, axis) for axis in node.axes)
-        written = _shortened(f"node {name}({axes_text(node.axes)}){content_text(node)}")
+        written = _shortened(f"node {name}({axes_text(node.axes)}){content_text(node, net)}")
         return f"{written}  # shape ({shape}{',' * (len(node.axes) == 1)})"
     if name in net.index_by_name:
         size = expression_text(net.index_by_name[name].size)

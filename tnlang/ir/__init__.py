@@ -1,8 +1,18 @@
 """The intermediate representation: a flat, immutable graph."""
 
-from tnlang.ir.expressions import Expression, Formula, Number, apply, evaluate, names_in
+from tnlang.ir.expressions import (
+    Expression,
+    Formula,
+    Number,
+    Table,
+    apply,
+    evaluate,
+    names_in,
+    position,
+)
 from tnlang.ir.graph import (
     Axes,
+    Computed,
     Fill,
     Identity,
     Index,
@@ -11,20 +21,24 @@ from tnlang.ir.graph import (
     Node,
     Random,
     Size,
-    Table,
     Tie,
+    is_complex,
+    sizes_in,
 )
+from tnlang.ir.names import Names
 from tnlang.ir.shapes import bind_shapes, with_sizes
 from tnlang.ir.verifier import verify
 
 __all__ = [
     "Axes",
+    "Computed",
     "Expression",
     "Fill",
     "Formula",
     "Identity",
     "Index",
     "Input",
+    "Names",
     "Network",
     "Node",
     "Number",
@@ -35,7 +49,10 @@ __all__ = [
     "apply",
     "bind_shapes",
     "evaluate",
+    "is_complex",
     "names_in",
+    "position",
+    "sizes_in",
     "verify",
     "with_sizes",
 ]

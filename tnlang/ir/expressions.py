@@ -2,6 +2,9 @@
 
 An expression is a number, the name of a size, or a formula. `apply` folds whatever holds no name,
 so that an expression has one form and survives printing and parsing unchanged.
+
+The formula for a node's entries has two more operations, which `evaluate` does not take: "position"
+along the axis of that number, and "entry" of a table at some subscripts. All count from 1.
 """
 
 from __future__ import annotations
@@ -9,8 +12,10 @@ from __future__ import annotations
 import cmath
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 MAX_INTEGER_BITS = 4096
@@ -22,25 +27,39 @@ Number = int | float | complex
 class HoldsNumbers:
     """Python takes 1 and 1 + 0j to be equal, but what holds them gives arrays of two types."""
 
-    _has_complex: bool = field(init=False, repr=False)
+    has_complex: bool = field(init=False, repr=False)
 
     def _note_types(self, values: Iterable[object]) -> None:
         found = any(issubclass(kind, complex) for kind in set(map(type, values)))
-        object.__setattr__(self, "_has_complex", found)
+        object.__setattr__(self, "has_complex", found)
+
+
+@dataclass(frozen=True, slots=True)
+class Table(HoldsNumbers):
+    """Listed numbers, row-major."""
+
+    values: tuple[Number, ...]
+    shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self._note_types(self.values)
 
 
 class Operation(NamedTuple):
-    """A key of `OPERATIONS`, applied to the `arity` values before it."""
+    """A symbol, applied to the `arity` values before it."""
 
     symbol: str
     arity: int
+
+
+Term = Number | str | Table | Operation
 
 
 @dataclass(frozen=True, slots=True)
 class Formula(HoldsNumbers):
     """Terms in postfix order, so that no walk over them recurses."""
 
-    terms: tuple[Number | str | Operation, ...]
+    terms: tuple[Term, ...]
 
     def __post_init__(self) -> None:
         self._note_types(self.terms)
@@ -86,8 +105,18 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": lambda *values: min(values),
     "max": lambda *values: max(values),
     "abs": abs,
-    **{name: _real_or_complex(name) for name in ("sqrt", "exp", "log", "sin", "cos")},
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "conj": lambda x: x.conjugate(),
+    "log2": lambda x: cmath.log(x, 2) if isinstance(x, complex) else math.log2(x),
+    **{
+        name: _real_or_complex(name)
+        for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
 }
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+REAL_ONLY = ("<", "<=", ">", ">=", "//", "%", "min", "max", "floor", "ceil")
+_POSITION = Operation("position", 1)
 
 
 def _compute(symbol: str, values: list[Any]) -> Number:
@@ -101,19 +130,41 @@ def _compute(symbol: str, values: list[Any]) -> Number:
     return result
 
 
-def apply(symbol: str, *operands: Expression) -> Expression:
+def apply(symbol: str, *operands: Expression | Table) -> Expression:
     """Build an operation; on plain numbers, compute it, with Python's own arithmetic errors.
 
     >>> apply("*", 2, 3), evaluate(apply("*", 2, "R"), {"R": 5})
     (6, 10)
     """
-    if not any(isinstance(operand, str | Formula) for operand in operands):
+    if symbol in OPERATIONS and not any(isinstance(each, str | Formula) for each in operands):
         return _compute(symbol, list(operands))
     terms = [term for operand in operands for term in _terms(operand)]
     return Formula((*terms, Operation(symbol, len(operands))))
 
 
-def _terms(expression: Expression) -> tuple[Number | str | Operation, ...]:
+def position(axis: int, sizes: Sequence[Expression] = (1,), place: int = 0) -> Formula:
+    """An entry's position along a node's axis, or in one of the indices of `sizes` fused there."""
+    at: Any = Formula((axis, _POSITION))
+    if len(sizes) == 1:
+        return at
+    at = apply("-", at, 1)
+    if later := sizes[place + 1 :]:
+        at = apply("//", at, product(later))
+    return apply("+", apply("%", at, sizes[place]) if place else at, 1)  # type: ignore[return-value]
+
+
+def product(factors: Iterable[Expression]) -> Expression:
+    first, *rest = [factor for factor in factors if factor != 1] or [1]
+    return reduce(partial(apply, "*"), rest, first)
+
+
+def axes_in(expression: object) -> list[Any]:
+    """The numbers of the axes whose positions a value depends on."""
+    terms = expression.terms if isinstance(expression, Formula) else ()
+    return [axis for axis, term in pairwise(terms) if term == _POSITION]
+
+
+def _terms(expression: Expression | Table) -> tuple[Term, ...]:
     return expression.terms if isinstance(expression, Formula) else (expression,)
 
 
@@ -124,7 +175,7 @@ def names_in(expression: Expression) -> list[str]:
 
 def replace_names(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:
     """Put other expressions in the place of some names."""
-    stack: list[Expression] = []
+    stack: list[Any] = []
     for term in _terms(expression):
         if isinstance(term, Operation):
             stack[-term.arity :] = [apply(term.symbol, *stack[-term.arity :])]

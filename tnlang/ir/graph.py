@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -10,7 +11,18 @@ from typing import Any, Literal
 from tnlang.errors import Span
 from tnlang.files import PathLike, replacing
 from tnlang.hooks import call_hook
-from tnlang.ir.expressions import Expression, HoldsNumbers, Number, evaluate
+from tnlang.ir.expressions import (
+    COMPARISONS,
+    Expression,
+    Formula,
+    HoldsNumbers,
+    Number,
+    Operation,
+    Table,
+    evaluate,
+    names_in,
+    replace_names,
+)
 from tnlang.ir.names import split_name
 
 # The axes of an array. Each is a run of indices fused row-major; most hold just one.
@@ -55,14 +67,22 @@ class Fill(HoldsNumbers):
 
 
 @dataclass(frozen=True, slots=True)
-class Table(HoldsNumbers):
-    """Listed numbers, row-major."""
+class Computed:
+    """A formula in each entry's positions. It names axes by number, so indices may change."""
 
-    values: tuple[Number, ...]
-    shape: tuple[int, ...]
+    formula: Formula
 
-    def __post_init__(self) -> None:
-        self._note_types(self.values)
+    @property
+    def has_complex(self) -> bool:
+        """Whether the entries are complex numbers, which follows from the types of the terms."""
+        stack: list[bool] = []
+        for term in self.formula.terms:
+            if isinstance(term, Operation):
+                is_real = term.symbol in ("abs", "not", *COMPARISONS)
+                stack[-term.arity :] = [any(stack[-term.arity :]) and not is_real]
+            else:
+                stack.append(term.has_complex if type(term) is Table else isinstance(term, complex))
+        return stack[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +107,27 @@ class Random:
     seed: int = 0
 
 
-Content = Input | Fill | Table | Identity | Tie | Random
+Content = Input | Fill | Table | Computed | Identity | Tie | Random
+
+
+def sizes_in(content: Content) -> list[str]:
+    """The dims and ranks that a node's entries depend on, beyond its shape."""
+    if isinstance(content, Random):
+        return names_in(content.deviation)
+    return names_in(content.formula) if isinstance(content, Computed) else []
+
+
+def replace_sizes(content: Content, replacements: Mapping[str, Expression]) -> Content:
+    if isinstance(content, Random):
+        return Random(content.law, replace_names(content.deviation, replacements), content.seed)
+    if isinstance(content, Computed):
+        return Computed(replace_names(content.formula, replacements))  # type: ignore[arg-type]
+    return content
+
+
+def is_complex(content: Content) -> bool:
+    """Whether a constant's array is complex."""
+    return isinstance(content, Fill | Table | Computed) and content.has_complex
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +186,12 @@ class Network(HoldsNumbers):
             for index in node.indices:
                 ends[index].append(node.name)
         return ends
+
+    @property
+    def names(self) -> list[str]:
+        """Of the sizes, indices and nodes."""
+        parts: tuple[Size | Index | Node, ...] = (*self.sizes, *self.indices, *self.nodes)
+        return [part.name for part in parts]
 
     @property
     def open_dims(self) -> list[str]:

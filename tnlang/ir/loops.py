@@ -12,7 +12,7 @@ _LONGEST_LINE = 100
 
 # A name's last brackets, and within them a subscript or bound that is a plain number.
 _SUBSCRIPTS = re.compile(r"(?<=[^\s\[(,])\[[^\[\]#]*\](?!_)")
-_NUMBER = re.compile(r"(?:(?<=[\[,.])|(?<=, ))-?\d+(?=[\],.])")
+_NUMBER = re.compile(r"(?:(?<=[\[,])|(?<=, |\.\.))-?\d+(?=[\],]|\.\.)")
 
 
 class _Line(NamedTuple):

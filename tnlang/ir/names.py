@@ -1,10 +1,11 @@
-"""How names are spelled: reserved words, members of families, and ranges of members."""
+"""How names are spelled: reserved words, members of families, ranges of them, and fresh names."""
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 STATEMENT_KEYWORDS = (
     *("let", "dim", "rank", "leg", "edge", "hyperedge", "node"),
@@ -12,9 +13,12 @@ STATEMENT_KEYWORDS = (
 )
 KEYWORDS = (*STATEMENT_KEYWORDS, "in", "and", "or", "not")
 # These have a meaning of their own, but a spec may also use them as names.
-FUNCTIONS = ("min", "max", "abs", "sqrt", "exp", "log", "sin", "cos")
+FUNCTIONS = (
+    *("min", "max", "abs", "floor", "ceil", "conj", "sqrt", "exp", "log", "log2"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
+)
 LAWS = ("normal", "rademacher")
-BUILT_INS = ("pi", "identity", "conj")
+BUILT_INS = ("pi", "identity")
 
 _MEMBER = re.compile(r"(.+)\[(-?\d+(?:,-?\d+)*)\]")
 
@@ -37,6 +41,55 @@ def split_name(name: str) -> tuple[str, tuple[int, ...]]:
     """
     match = _MEMBER.fullmatch(name)
     return (match[1], tuple(map(int, match[2].split(",")))) if match else (name, ())
+
+
+class Names:
+    """The names in use, and the one supply of new ones. Each is taken as it is given out.
+
+    >>> names = Names(["r[1]", "G", "n"])
+    >>> names.claim("r[1]"), names.claim_member("r"), names.claim_member("G")
+    ('r_2[1]', 'r[2]', 'G2[1]')
+    >>> names.claim_part("r[1]"), names.claim_family(["n", "r"])
+    ('r[1,1]', 'n2')
+    """
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+        self._last: dict[tuple[str, str], int] = {}
+
+    def claim(self, name: str) -> str:
+        """This name or, if it is in use, one with a suffix."""
+        if name in self.taken:
+            stem, bracket, subscripts = name.partition("[")
+            return self._numbered(f"{stem}_", bracket + subscripts, first=2)
+        self.taken.add(name)
+        return name
+
+    def claim_all(self, names: Sequence[str], prefix: str = "") -> dict[str, str]:
+        return {name: self.claim(prefix + name) for name in names}
+
+    def claim_member(self, family: str) -> str:
+        """The first free member of the family, or of `family2` and so on past plain names."""
+        families = (f"{family}{n}" if n > 1 else family for n in itertools.count(1))
+        return self.claim_part(next(name for name in families if name not in self.taken))
+
+    def claim_part(self, name: str) -> str:
+        """The name with one more subscript."""
+        return self._numbered(f"{name[:-1]}," if name.endswith("]") else f"{name}[", "]", first=1)
+
+    def claim_family(self, choices: Sequence[str]) -> str:
+        """The first choice that is neither a name nor a family; failing all, one with a number."""
+        used = {split_name(name)[0] for name in self.taken}
+        names = (f"{choice}{n if n > 1 else ''}" for n in itertools.count(1) for choice in choices)
+        return self.claim(next(name for name in names if name not in used))
+
+    def _numbered(self, before: str, after: str, first: int) -> str:
+        number = self._last.get((before, after), first)
+        while (name := f"{before}{number}{after}") in self.taken:
+            number += 1
+        self._last[before, after] = number
+        self.taken.add(name)
+        return name
 
 
 def as_ranges(names: Iterable[str], shortest: int = 2) -> list[tuple[str, int]]:

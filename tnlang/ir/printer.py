@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count, groupby, islice
+from itertools import groupby, islice
 from numbers import Integral, Real
 from typing import Any
 
-from tnlang.ir.expressions import Expression, Formula, Operation
+from tnlang.ir.expressions import Expression, Formula, Operation, Table, position
 from tnlang.ir.graph import (
     Axes,
+    Computed,
     Fill,
     Identity,
     Index,
@@ -19,11 +20,10 @@ from tnlang.ir.graph import (
     Node,
     Random,
     Size,
-    Table,
     Tie,
 )
 from tnlang.ir.loops import fold_loops
-from tnlang.ir.names import as_ranges, split_name
+from tnlang.ir.names import Names, as_ranges
 
 WIDTH = 100
 
@@ -36,15 +36,11 @@ _ATOM = len(_LEVELS) + 1
 
 def to_text(net: Network) -> str:
     """The network as a spec, with ranges and loops where its names follow a pattern."""
-    taken = {*net.size_values, *net.index_by_name, *net.node_by_name}
-    variables = loop_variables(taken)
-    shared = _shared_tables(net, taken)
+    names = Names(net.names)
+    variables = loop_variables(names)
+    shared = _shared_tables(net, names)
     lets = [f"let {name} = {_table_text(table)}" for table, name in shared.items()]
-    contents = {
-        node.name: f" = {shared[node.content]}"
-        for node in net.nodes
-        if isinstance(node.content, Table) and node.content in shared
-    }
+    contents = {node.name: content_text(node, net, shared) for node in net.nodes}
     ending = [f"scale {expression_text(factor)}" for factor in net.scale]
     if net.output != tuple((index.name,) for index in net.indices if index.kind == "leg"):
         ending.append(f"output {axes_text(net.output)}")
@@ -57,19 +53,19 @@ def to_text(net: Network) -> str:
     return gap.join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
-def _shared_tables(net: Network, taken: set[str]) -> dict[Table, str]:
+def _shared_tables(net: Network, names: Names) -> dict[Table, str]:
     """A name for each table that several nodes hold."""
-    uses = Counter(node.content for node in net.nodes if isinstance(node.content, Table))
-    families = {split_name(name)[0] for name in taken}
-    names = (name for n in count(1) if (name := f"table{n}") not in families)
-    return {table: next(names) for table, times in uses.items() if times > 1}
+    uses: Counter[Table] = Counter()
+    for content in (node.content for node in net.nodes):
+        held = content.formula.terms if isinstance(content, Computed) else [content]
+        uses.update(table for table in held if isinstance(table, Table))
+    shared = [table for table, times in uses.items() if times > 1]
+    return {table: names.claim(f"table{n}") for n, table in enumerate(shared, 1)}
 
 
-def loop_variables(taken: Iterable[str]) -> list[str]:
-    """Two names for loop variables, the inner one first, that are not among `taken`."""
-    taken = set(taken)
-    candidates = (f"{letter}{n or ''}" for n in count() for letter in "nmk")
-    return list(islice((name for name in candidates if name not in taken), 2))
+def loop_variables(names: Names) -> list[str]:
+    """Two new names for loop variables, the inner one first."""
+    return [names.claim_family("nmk") for _ in range(2)]
 
 
 def size_lines(sizes: Sequence[Size]) -> list[str]:
@@ -119,7 +115,7 @@ def node_lines(
 ) -> list[str]:
     """Declarations of nodes, at a place where `seed` is in force.
 
-    `contents` holds, for some nodes, the text that is to follow their axes.
+    `contents` holds the text that is to follow each node's axes.
     """
     lines: list[str] = []
     has_drawn = False
@@ -129,8 +125,7 @@ def node_lines(
                 seed = node.content.seed
                 lines.insert(len(lines) if has_drawn else 0, f"seed {seed}")
             has_drawn = True
-        content = contents.get(node.name) or content_text(node)
-        lines.append(f"node {node.name}({axes_text(node.axes)}){content}")
+        lines.append(f"node {node.name}({axes_text(node.axes)}){contents[node.name]}")
     return fold_loops(lines, variables)
 
 
@@ -148,15 +143,17 @@ def axes_text(axes: Axes) -> str:
     return ", ".join(parts)
 
 
-def content_text(node: Node) -> str:
-    """What follows a node's axes."""
+def content_text(node: Node, net: Network, tables: Mapping[Table, str] = {}) -> str:
+    """What follows a node's axes, where some tables have names."""
     match node.content:
         case Input(True):
             return f" = conj({node.name})"
         case Fill(value):
             return f" = {expression_text(value)}"
         case Table() as table:
-            return f" = {_table_text(table)}"
+            return f" = {tables.get(table) or _table_text(table)}"
+        case Computed(formula):
+            return f" = {expression_text(formula, _positions(node, net), tables)}"
         case Identity():
             return " = identity"
         case Tie(target, True):
@@ -166,6 +163,16 @@ def content_text(node: Node) -> str:
         case Random(law, deviation):
             return f" ~ {law}({expression_text(deviation)})"
     return ""
+
+
+def _positions(node: Node, net: Network) -> dict[str, str]:
+    """The index that stands for each position, by the text that the position has without it."""
+    texts: dict[str, str] = {}
+    for number, axis in enumerate(node.axes, 1):
+        sizes = [net.index_by_name[index].size for index in axis]
+        for place, index in enumerate(axis):
+            texts.setdefault(index, expression_text(position(number, sizes, place)))
+    return {text: index for index, text in texts.items()}
 
 
 def _table_text(table: Table) -> str:
@@ -188,7 +195,9 @@ def value_text(value: Any) -> str:
     return expression_text(value)
 
 
-def expression_text(expression: Expression) -> str:
+def expression_text(
+    expression: Expression, positions: Mapping[str, str] = {}, tables: Mapping[Table, str] = {}
+) -> str:
     """An expression, with no more parentheses than it needs.
 
     >>> from tnlang.ir import apply
@@ -198,7 +207,11 @@ def expression_text(expression: Expression) -> str:
     stack: list[tuple[str, int]] = []
     for term in expression.terms if isinstance(expression, Formula) else (expression,):
         if isinstance(term, Operation):
-            stack[-term.arity :] = [_operation_text(term.symbol, stack[-term.arity :])]
+            text, level = _operation_text(term.symbol, stack[-term.arity :])
+            is_index = positions and text in positions
+            stack[-term.arity :] = [(positions[text], _ATOM) if is_index else (text, level)]
+        elif isinstance(term, Table):
+            stack.append((tables.get(term) or _table_text(term), _ATOM))
         else:
             stack.append((term, _ATOM) if isinstance(term, str) else _number_text(term))
     return stack[0][0]
@@ -216,6 +229,8 @@ def _number_text(number: Any) -> tuple[str, int]:
 
 
 def _operation_text(symbol: str, operands: list[tuple[str, int]]) -> tuple[str, int]:
+    if symbol == "entry":
+        return f"{operands[0][0]}[{', '.join(text for text, _ in operands[1:])}]", _ATOM
     if symbol not in PRECEDENCE:
         return f"{symbol}({', '.join(text for text, _ in operands)})", _ATOM
     level = PRECEDENCE[symbol]

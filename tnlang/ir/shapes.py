@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tnlang.errors import DataError
 from tnlang.ir.expressions import names_in
-from tnlang.ir.graph import Axes, Network, Random
+from tnlang.ir.graph import Axes, Network, sizes_in
 from tnlang.ir.verifier import verify
 
 
@@ -22,9 +22,9 @@ def unknown_dims(net: Network) -> list[str]:
     """The open dims that the network's value depends on."""
     if not (open_dims := net.open_dims):
         return []
-    deviations = [node.content.deviation for node in net.nodes if isinstance(node.content, Random)]
-    expressions = [*(index.size for index in net.indices), *net.scale, *deviations]
+    expressions = [*(index.size for index in net.indices), *net.scale]
     used = {name for expression in expressions for name in names_in(expression)}
+    used.update(name for node in net.nodes for name in sizes_in(node.content))
     return [dim for dim in open_dims if dim in used]
 
 

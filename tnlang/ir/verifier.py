@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tnlang.errors import Problem, Span, SpecError, suggestion
-from tnlang.ir.expressions import Expression, evaluate, names_in
-from tnlang.ir.graph import Axes, Index, Network, Node, Random, Size, Table, Tie
+from tnlang.ir.expressions import Expression, Table, axes_in, evaluate, names_in
+from tnlang.ir.graph import Axes, Computed, Index, Network, Node, Random, Size, Tie
 from tnlang.memory import format_count
 
 _MOST_ENDS_LISTED = 6
@@ -74,12 +74,28 @@ def _check_sizes(net: Network) -> Iterator[Problem]:
     for node in net.nodes:
         if isinstance(node.content, Random) and (fault := _deviation_fault(node.content, values)):
             yield Problem(f"the standard deviation of '{node.name}' {fault}", node.span)
+        if isinstance(node.content, Computed) and (fault := _formula_fault(node, values)):
+            yield Problem(f"the formula of '{node.name}' {fault}", node.span)
 
 
-def _expression_fault(expression: Expression, values: dict[str, int | None]) -> str | None:
+def _name_fault(expression: Expression, values: dict[str, int | None]) -> str | None:
     for name in names_in(expression):
         if name not in values:
             return f"uses '{name}', which is not a dim or rank declared before it"
+    return None
+
+
+def _formula_fault(node: Node, values: dict[str, int | None]) -> str | None:
+    assert isinstance(node.content, Computed)
+    axes = axes_in(node.content.formula)
+    if not axes or not all(1 <= axis <= len(node.axes) for axis in axes):
+        return f"must use positions along the node's {len(node.axes)} axes, and no others"
+    return _name_fault(node.content.formula, values)
+
+
+def _expression_fault(expression: Expression, values: dict[str, int | None]) -> str | None:
+    if fault := _name_fault(expression, values):
+        return fault
     try:
         evaluate(expression, values)
     except _ARITHMETIC_ERRORS as error:

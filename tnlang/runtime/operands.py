@@ -7,7 +7,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 from tnlang.errors import LimitError
-from tnlang.ir import Fill, Input, Node, Random, Table, evaluate
+from tnlang.ir import Input, Random, evaluate, is_complex
 from tnlang.memory import format_bytes
 from tnlang.planning.contraction import Lowered
 from tnlang.runtime.constants import Stream, constant_array
@@ -65,7 +65,7 @@ class Operands:
 
     @property
     def has_complex_constants(self) -> bool:
-        return any(_is_complex(self.nodes[slot]) for slot in self.static)
+        return any(is_complex(self.nodes[slot].content) for slot in self.static)
 
     def static_arrays(self, streamed: frozenset[int], single: bool) -> dict[int, Array]:
         """The static operands in their own dtypes, not yet conjugated."""
@@ -100,12 +100,3 @@ class Operands:
             shape,
             "float32" if single else "float64",
         )
-
-
-def _is_complex(node: Node) -> bool:
-    match node.content:
-        case Fill(value):
-            return isinstance(value, complex)
-        case Table(values):
-            return complex in set(map(type, values))
-    return False

@@ -13,10 +13,11 @@ from tnlang.fitting.targets import Target
 from tnlang.fitting.targets.full import NetworkTarget
 from tnlang.fitting.targets.loss import LossTarget
 from tnlang.ir import Network, evaluate
+from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
 from tnlang.search import seeds
 from tnlang.search.factoring import even_factorings, factored
-from tnlang.search.freedom import Frozen, frozen_parts, resizable_ranks
+from tnlang.search.freedom import Frozen, frozen_parts
 from tnlang.search.goal import Goal
 from tnlang.transforms import moves
 

@@ -17,13 +17,13 @@ from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.targets import Target, as_target
 from tnlang.fitting.targets.full import DenseTarget
 from tnlang.ir import Network, bind_shapes, evaluate
+from tnlang.ir.resizing import own_inputs, resizable_ranks
 from tnlang.model.model import Model, Step
 from tnlang.model.simple_form import is_tree
 from tnlang.progress import Progress, ProgressCallback
 from tnlang.search import seeds
 from tnlang.search.auto import auto
 from tnlang.search.candidate import Candidate
-from tnlang.search.freedom import resizable_ranks
 from tnlang.search.goal import judged_error
 from tnlang.search.greedy import greedy
 from tnlang.search.naming import restated
@@ -35,7 +35,6 @@ from tnlang.search.spectra import cut_ranks
 from tnlang.search.task import COOLING, Sweeps, Task
 from tnlang.search.tidying import tidied
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
-from tnlang.transforms import moves
 
 _FINAL_SWEEPS = 30
 _SPEC_SWEEPS, _SPEC_RESTARTS = 100, 5
@@ -167,7 +166,7 @@ def _in_the_authors_terms(best: Candidate, outset: Outset, authored: Network | N
         stated = restated(tidied(best, frozen), spec, frozen, outset.is_authored)
     net, arrays = stated.net, dict(stated.arrays)
     if (before := _scale_of(best.net)) != (after := _scale_of(net)):
-        name = moves.own_inputs(net)[0]
+        name = own_inputs(net)[0]
         arrays[name] = arrays[name] * (before / after)
     if authored is not None and authored.source is not None:
         # A dim that the author left open stays so, if the arrays give its value back.

@@ -1,10 +1,10 @@
 """Reading, formatting and editing `.tn` text."""
 
 from tnlang.ir.names import is_name
+from tnlang.syntax.editing.rewriting import rewrite
 from tnlang.syntax.formatting import format_source
 from tnlang.syntax.limits import MAX_SOURCE_BYTES
 from tnlang.syntax.loading import NetworkLike, as_network, load, parse, read_source
-from tnlang.syntax.rewriting import rewrite
 
 __all__ = [
     "MAX_SOURCE_BYTES",

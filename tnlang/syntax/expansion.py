@@ -13,8 +13,8 @@ from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir.graph import Content
 from tnlang.ir.names import LAWS, member_name, split_name
 from tnlang.syntax import tree
-from tnlang.syntax.foresight import refuse_if_vast
 from tnlang.syntax.limits import MAX_PROBLEMS
+from tnlang.syntax.loop_counting import refuse_if_vast
 from tnlang.syntax.scope import Fault, Scope, Value, length_of
 
 INDEX_KINDS = ("leg", "edge", "hyperedge")

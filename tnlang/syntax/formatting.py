@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tnlang.ir.loops import respace
 from tnlang.ir.names import STATEMENT_KEYWORDS
-from tnlang.syntax.edits import line_end_of, split_mark
+from tnlang.syntax.editing.edits import line_end_of, split_mark
 
 if TYPE_CHECKING:
     from lark import Token

@@ -11,7 +11,7 @@ from typing import Any
 from tnlang.errors import DataError, Problem, Span, SpecError
 from tnlang.files import PathLike
 from tnlang.ir import Network
-from tnlang.syntax.edits import split_mark
+from tnlang.syntax.editing.edits import split_mark
 from tnlang.syntax.limits import MAX_SOURCE_BYTES, SpecLimitError
 
 NetworkLike = Network | PathLike
@@ -74,7 +74,7 @@ def _check_length(size: int, path: str | None) -> None:
 def _network(source: str, overrides: Mapping[str, Any], path: str | None) -> Network:
     # Imported here, so that a program which builds its networks itself never loads Lark.
     from tnlang.syntax.checking import checked_network, read_spec
-    from tnlang.syntax.overrides import with_overrides
+    from tnlang.syntax.editing.overrides import with_overrides
 
     mark, text = split_mark(source)
     if overrides:

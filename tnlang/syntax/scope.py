@@ -236,8 +236,6 @@ class Scope:
     def _check_call(self, function: str, count: int, span: Span) -> None:
         if function in LAWS:
             raise Fault(f"a random node is written 'node A(i) ~ {function}(s)'", span)
-        if function == "conj":
-            raise Fault("conj takes one earlier node, as in 'node B(i) = conj(A)'", span)
         if function not in FUNCTIONS:
             hint = suggestion(function, FUNCTIONS) or f"; there are {', '.join(FUNCTIONS)}"
             raise Fault(f"'{function}' is not a function{hint}", span)

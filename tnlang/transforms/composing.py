@@ -6,19 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tnlang.errors import SpecError, suggestion
-from tnlang.ir import Index, Input, Network, Node, Size, Tie
-from tnlang.syntax import NetworkLike, as_network
-from tnlang.transforms.draft import Draft
-from tnlang.transforms.joining import meet, shape_text
-from tnlang.transforms.renaming import (
-    Names,
+from tnlang.ir import Index, Input, Names, Network, Node, Size, Tie
+from tnlang.ir.draft import Draft
+from tnlang.ir.joining import meet, shape_text
+from tnlang.ir.renaming import (
     conjugate,
     conjugate_content,
     is_conjugated,
-    names_of,
     side_by_side,
     tied_copies,
 )
+from tnlang.syntax import NetworkLike, as_network
 
 
 def inner(a: NetworkLike, b: NetworkLike) -> Network:
@@ -122,7 +120,7 @@ def contract(net: Network, axes: Sequence[int], other: Network) -> Network:
 
 def stacked(net: Network, count: int, dim: str) -> Network:
     """`count` networks like this one along a new first axis, which each input gets too."""
-    names = Names(names_of(net))
+    names = Names(net.names)
     size = Size(names.claim(dim), "dim", count)
     leg = Index(names.claim("row"), "leg", size.name)
     inputs = {node.name for node in net.nodes if isinstance(node.content, Input)}

@@ -15,10 +15,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tnlang.ir import Identity, Index, Network, Node, Random, Table
+from tnlang.ir.draft import Draft
+from tnlang.ir.joining import join
+from tnlang.ir.renaming import tied_copies
 from tnlang.transforms.composing import contract
-from tnlang.transforms.draft import Draft
-from tnlang.transforms.joining import join
-from tnlang.transforms.renaming import tied_copies
 
 # State s below ALL_EQUAL pairs copy 0 with copy s + 1, and the other two with each other.
 ALL_EQUAL = 3

@@ -13,7 +13,8 @@ from dataclasses import replace
 from typing import Literal, TypeVar
 
 from tnlang.errors import SpecError, suggestion
-from tnlang.ir import Axes, Index, Input, Network, Node, Random, Size, Tie, apply, names_in, verify
+from tnlang.ir import Axes, Index, Names, Network, Node, Size, apply, names_in, sizes_in, verify
+from tnlang.ir.resizing import free_ranks, own_inputs
 
 Part = TypeVar("Part", Index, Node)
 
@@ -31,7 +32,8 @@ def set_rank(net: Network, name: str, value: int) -> Network:
     bond = _bond(net, name, [size.name for size in net.sizes if size.kind == "rank"])
     if isinstance(bond.size, int):
         return _edited(net, indices=_swapped(net.indices, bond, replace(bond, size=value)))
-    if bond.size in _unshared_ranks(net):
+    is_shared = sum(index.size == bond.size for index in net.indices) > 1
+    if not is_shared and bond.size in free_ranks(net) - _sizes_in_formulas(net):
         return set_rank(net, str(bond.size), value)
     rank = Size(fresh_name(net, "R"), "rank", value)
     indices = _swapped(net.indices, bond, replace(bond, size=rank.name))
@@ -132,7 +134,8 @@ def factor_leg(net: Network, leg: str, factors: Sequence[int]) -> Network:
     if not factors or math.prod(factors) != extent:
         raise SpecError(f"leg '{leg}' has size {extent}, which is not the product of {factors}")
 
-    names = _factor_names(net, leg, len(factors))
+    supply = Names(net.names)
+    names = [supply.claim_part(leg) for _ in factors]
     sizes = [apply("//", old.size, math.prod(factors[1:])), *factors[1:]]
     new = [Index(name, "leg", size) for name, size in zip(names, sizes, strict=True)]
 
@@ -148,12 +151,6 @@ def factor_leg(net: Network, leg: str, factors: Sequence[int]) -> Network:
         nodes=[replace(node, axes=factored(node.axes)) for node in net.nodes],
         output=factored(net.output),
     )
-
-
-def own_inputs(net: Network) -> list[str]:
-    """The inputs that nothing is tied to: the nodes whose shape a move may change."""
-    tied = {node.content.target for node in net.nodes if isinstance(node.content, Tie)}
-    return [n.name for n in net.nodes if n.content == Input() and n.name not in tied]
 
 
 def _own_input(net: Network, name: str) -> Node:
@@ -202,39 +199,14 @@ def _without_bonds(net: Network, bonds: Sequence[Index], nodes: Sequence[Node]) 
 
 
 def _sizes_in_formulas(net: Network) -> set[str]:
-    """The sizes that feed another size, the scale or a standard deviation."""
+    """The sizes that feed another size, the scale or a node's entries."""
     formulas = [size.value for size in net.sizes if size.value is not None]
-    formulas += [n.content.deviation for n in net.nodes if isinstance(n.content, Random)]
-    return {name for formula in (*formulas, *net.scale) for name in names_in(formula)}
-
-
-def _unshared_ranks(net: Network) -> set[str]:
-    """The ranks that size one index and feed nothing else."""
-    uses = [name for index in net.indices for name in names_in(index.size)]
-    ranks = {size.name for size in net.sizes if size.kind == "rank" and not size.pinned}
-    return {name for name in ranks - _sizes_in_formulas(net) if uses.count(name) == 1}
-
-
-def _names(net: Network) -> set[str]:
-    return {*net.size_values, *net.index_by_name, *net.node_by_name}
+    used = {name for formula in (*formulas, *net.scale) for name in names_in(formula)}
+    return used.union(*[sizes_in(node.content) for node in net.nodes])
 
 
 def fresh_name(net: Network, family: str) -> str:
-    """The first free member of the family, or of `family2` and so on if that is a plain name."""
-    taken = _names(net)
-    base, attempt = family, 1
-    while base in taken:
-        attempt += 1
-        base = f"{family}{attempt}"
-    return next(name for k in range(1, len(taken) + 2) if (name := f"{base}[{k}]") not in taken)
-
-
-def _factor_names(net: Network, leg: str, count: int) -> list[str]:
-    """`y[1]`, `y[2]` for the factors of `y`, and `i[3,1]`, `i[3,2]` for those of `i[3]`."""
-    prefix = f"{leg[:-1]}," if leg.endswith("]") else f"{leg}["
-    taken = _names(net)
-    numbered = (f"{prefix}{k}]" for k in range(1, len(taken) + count + 1))
-    return [name for name in numbered if name not in taken][:count]
+    return Names(net.names).claim_member(family)
 
 
 def _without(axes: Axes, names: Collection[str]) -> Axes:

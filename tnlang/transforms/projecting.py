@@ -27,11 +27,11 @@ from tnlang.ir import (
     apply,
     bind_shapes,
 )
+from tnlang.ir.draft import Draft
 from tnlang.ir.names import is_name
+from tnlang.ir.renaming import side_by_side
 from tnlang.syntax import NetworkLike, as_network
 from tnlang.transforms.composing import contract, stacked
-from tnlang.transforms.draft import Draft
-from tnlang.transforms.renaming import side_by_side
 
 KINDS = ("tt", "cp", "ring", "stack", "mpo", "gaussian")
 Law = Literal["normal", "rademacher"]

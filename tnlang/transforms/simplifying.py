@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tnlang.ir import Fill, Identity, Network, Node, Tie
+from tnlang.ir.draft import Draft
+from tnlang.ir.joining import join
+from tnlang.ir.renaming import conjugate_content
 from tnlang.syntax import NetworkLike, as_network
-from tnlang.transforms.draft import Draft
-from tnlang.transforms.joining import join
-from tnlang.transforms.renaming import conjugate_content
 
 
 def simplify(net: NetworkLike) -> Network:

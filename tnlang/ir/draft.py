@@ -1,6 +1,6 @@
 """A network under construction, whose indices can be split and merged.
 
-The transforms that join or cut networks edit a `Draft`. `finish` repairs what the edits left
+Whatever joins or cuts networks edits a `Draft`. `finish` repairs what the edits left
 behind, so that the result is valid by construction.
 """
 
@@ -13,21 +13,20 @@ from functools import cached_property
 from typing import Literal
 
 from tnlang.errors import SpecError
-from tnlang.ir import (
+from tnlang.ir.expressions import Expression, Formula, evaluate, replace_names
+from tnlang.ir.graph import (
     Axes,
-    Expression,
+    Computed,
     Fill,
-    Formula,
     Identity,
     Index,
     Network,
     Node,
     Random,
     Tie,
-    evaluate,
+    replace_sizes,
 )
-from tnlang.ir.expressions import replace_names
-from tnlang.transforms.renaming import Names
+from tnlang.ir.names import Names
 
 # The extent of an open dim, for comparing factors: a prime, so that nothing divides it.
 OPEN = 2**127 - 1
@@ -112,7 +111,9 @@ class Draft:
                 if name not in self.successors and index.size != 1:
                     self.scale.append(index.size)  # a sum of ones
                 continue
-            indices.append(index if kind == index.kind else Index(name, kind, index.size))
+            indices.append(
+                index if kind == index.kind else Index(name, kind, index.size, index.span)
+            )
         if loose_legs or not self.nodes:
             self.nodes.append(Node(self.names.claim("ones"), tuple(loose_legs), Fill(1)))
         sizes = tuple(self.sizes.values())
@@ -134,7 +135,7 @@ class Draft:
     def _with_current_axes(self, node: Node) -> Node:
         untouched = self.successors.keys().isdisjoint
         axes = tuple([axis if untouched(axis) else self.resolve(axis) for axis in node.axes])
-        return node if axes == node.axes else Node(node.name, axes, node.content)
+        return node if axes == node.axes else Node(node.name, axes, node.content, node.span)
 
     def _apply_aliases(self) -> None:
         aliases = self.aliases
@@ -150,9 +151,8 @@ class Draft:
                 self.indices[name] = Index(name, index.kind, replace_names(index.size, aliases))
         self.scale = [replace_names(factor, aliases) for factor in self.scale]
         for at, node in enumerate(self.nodes):
-            if isinstance(node.content, Random):
-                deviation = replace_names(node.content.deviation, aliases)
-                self.nodes[at] = replace(node, content=replace(node.content, deviation=deviation))
+            if isinstance(node.content, Random | Computed):
+                self.nodes[at] = replace(node, content=replace_sizes(node.content, aliases))
 
     def _tie_random_twins(self) -> None:
         """Random nodes keep their names, so two of one name must be one array."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tnlang.errors import SpecError
 from tnlang.ir import Network
-from tnlang.syntax.edits import COMMENT, line_end_of, split_mark
+from tnlang.syntax.editing.edits import COMMENT, line_end_of, split_mark
 
 
 def rewrite(source: str, net: Network) -> str:
@@ -23,8 +23,8 @@ def rewrite(source: str, net: Network) -> str:
     """
     # Imported here, so that a program which builds its networks itself never loads Lark.
     from tnlang.syntax.checking import checked_network, read_spec
-    from tnlang.syntax.resizing import resized
-    from tnlang.syntax.restructuring import differences, restructured
+    from tnlang.syntax.editing.resizing import resized
+    from tnlang.syntax.editing.restructuring import differences, restructured
 
     mark, text = split_mark(source)
     original = read_spec(text)

@@ -11,7 +11,7 @@ from tnlang.ir import Size
 from tnlang.ir.printer import expression_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec
-from tnlang.syntax.edits import Edit, edited, set_value
+from tnlang.syntax.editing.edits import Edit, edited, set_value
 
 
 def resized(spec: Spec, sizes: Sequence[Size]) -> str:

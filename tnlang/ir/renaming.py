@@ -2,50 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tnlang.errors import SpecError
-from tnlang.ir import (
+from tnlang.ir.expressions import Expression, Formula, Operation, Table, evaluate, replace_names
+from tnlang.ir.graph import (
     Axes,
-    Expression,
+    Computed,
+    Content,
     Fill,
-    Formula,
     Index,
     Input,
     Network,
     Node,
     Random,
     Size,
-    Table,
     Tie,
-    apply,
-    evaluate,
+    replace_sizes,
 )
-from tnlang.ir.expressions import Operation, replace_names
-from tnlang.ir.graph import Content
+from tnlang.ir.names import Names
 
-
-class Names:
-    """The names in use, and new ones that differ from them."""
-
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.taken = set(taken)
-        self._suffixes: dict[str, int] = {}
-
-    def claim(self, name: str) -> str:
-        """Take this name or, if it is in use, one like it: `r[3]` gives `r_2[3]`."""
-        new = name
-        while new in self.taken:
-            stem, bracket, subscripts = name.partition("[")
-            self._suffixes[name] = self._suffixes.get(name, 1) + 1
-            new = f"{stem}_{self._suffixes[name]}{bracket}{subscripts}"
-        self.taken.add(new)
-        return new
-
-    def claim_all(self, names: Sequence[str], prefix: str = "") -> dict[str, str]:
-        return {name: self.claim(prefix + name) for name in names}
+_CONJUGATE = Operation("conj", 1)
 
 
 def side_by_side(*parts: tuple[str, Network]) -> list[Network]:
@@ -64,13 +43,8 @@ def side_by_side(*parts: tuple[str, Network]) -> list[Network]:
         names.taken.update(inputs.values())
         renamings.append(kept | inputs)
     for (prefix, net), renaming in zip(parts, renamings, strict=True):
-        renaming |= names.claim_all([old for old in names_of(net) if old not in renaming], prefix)
+        renaming |= names.claim_all([old for old in net.names if old not in renaming], prefix)
     return [_renamed(net, new) for (_, net), new in zip(parts, renamings, strict=True)]
-
-
-def names_of(net: Network) -> list[str]:
-    parts: tuple[Size | Index | Node, ...] = (*net.sizes, *net.indices, *net.nodes)
-    return [part.name for part in parts]
 
 
 def _renamed(net: Network, names: Mapping[str, str]) -> Network:
@@ -85,9 +59,7 @@ def _renamed(net: Network, names: Mapping[str, str]) -> Network:
     def content(old: Content) -> Content:
         if isinstance(old, Tie):
             return Tie(names[old.target], old.conjugate)
-        if isinstance(old, Random):
-            return Random(old.law, expression(old.deviation), old.seed)
-        return old
+        return replace_sizes(old, names)
 
     sizes = [
         Size(expression(s.name), s.kind, expression(s.value), pinned=s.pinned) for s in net.sizes
@@ -106,7 +78,7 @@ def tied_copies(net: Network, conjugated: Sequence[bool]) -> Network:
     first = conjugate(net) if conjugated[0] else net
     indices, nodes = list(first.indices), list(first.nodes)
     output, scale = list(first.output), list(first.scale)
-    used = Names(names_of(net))
+    used = Names(net.names)
     for mirrored in conjugated[1:]:
         names = used.claim_all([*net.index_by_name, *net.node_by_name])
         flipped = mirrored != conjugated[0]
@@ -149,6 +121,8 @@ def conjugate_content(content: Content) -> Content:
         return Fill(content.value.conjugate())
     if isinstance(content, Table):
         return replace(content, values=tuple([value.conjugate() for value in content.values]))
+    if isinstance(content, Computed) and content.has_complex:
+        return Computed(_conjugated(content.formula))
     return content
 
 
@@ -162,6 +136,10 @@ def _conjugate_factor(factor: Expression, net: Network) -> Expression:
     sizes = {name: value or 3 for name, value in net.size_values.items()}
     if evaluate(mirrored, sizes) == evaluate(factor, sizes).conjugate():
         return mirrored
-    # A root of a negative number is complex with no complex term, and the language has no conj.
-    modulus = apply("abs", factor)
-    return apply("*", modulus, apply("/", modulus, factor))
+    return _conjugated(factor)  # a root of a negative number is complex with no complex term
+
+
+def _conjugated(formula: Formula) -> Formula:
+    *rest, last = formula.terms
+    undoes = last == _CONJUGATE and len(rest) > 1
+    return Formula(tuple(rest) if undoes else (*formula.terms, _CONJUGATE))

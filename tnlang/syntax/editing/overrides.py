@@ -15,7 +15,7 @@ from tnlang.ir.names import split_name
 from tnlang.ir.printer import expression_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.checking import read_spec
-from tnlang.syntax.edits import Edit, edited, set_value
+from tnlang.syntax.editing.edits import Edit, edited, set_value
 from tnlang.syntax.limits import MAX_NESTING, SpecLimitError
 from tnlang.syntax.parser import read_statements
 from tnlang.syntax.scope import Fault

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tnlang.errors import Span
-from tnlang.ir import Index, Network, Node, Random, Size, Tie, names_in, printer
+from tnlang.ir import Index, Names, Network, Node, Random, Size, Tie, names_in, printer, sizes_in
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec
-from tnlang.syntax.edits import COMMENT, Edit, edited, line_end_of
+from tnlang.syntax.editing.edits import COMMENT, Edit, edited, line_end_of
 from tnlang.syntax.expansion import Expansion
 
 Part = Size | Index | Node
@@ -47,9 +47,7 @@ def _needs(part: Part) -> list[str]:
             return [] if size is None else names_in(size)
         case Node(content=Tie(target)):
             return [*part.indices, target]
-        case Node(content=Random(deviation=deviation)):
-            return [*part.indices, *names_in(deviation)]
-    return list(part.indices)
+    return [*part.indices, *sizes_in(part.content)]
 
 
 class _Restructuring:
@@ -58,7 +56,7 @@ class _Restructuring:
         self.old, self.new = _parts(spec.expansion.network()), _parts(net)
         self.names_at = spec.expansion.names_by_span()
         self.line_end = line_end_of(spec.text)
-        self.variables = printer.loop_variables([*self.new, *spec.expansion.scope.declared])
+        self.variables = printer.loop_variables(Names([*self.new, *spec.expansion.scope.declared]))
         self.dropped: set[Span] = set()  # of the statements that go
         self.places: dict[str, int] = {}
         self.loose = self.new.keys() - self.old.keys()  # parts that no kept statement declares
@@ -156,12 +154,16 @@ class _Restructuring:
         nodes = [part for part in parts if isinstance(part, Node)]
         seeds = [node.content.seed for node in nodes if isinstance(node.content, Random)]
         seed = self._seed_at(place) if seeds else 0
+        contents = {
+            node.name: self.contents.get(node.name) or printer.content_text(node, self.net)
+            for node in nodes
+        }
         return [
             *printer.size_lines([part for part in parts if isinstance(part, Size)]),
             *printer.index_lines(
                 [part for part in parts if isinstance(part, Index)], self.variables
             ),
-            *printer.node_lines(nodes, self.variables, self.contents, seed),
+            *printer.node_lines(nodes, self.variables, contents, seed),
             *([f"seed {seed}"] if seeds and seeds[-1] != seed else []),
         ]
 

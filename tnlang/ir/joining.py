@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Sequence
 
-from tnlang.ir import Axes, Identity, Index, Network, Node, Size, apply
-from tnlang.ir.expressions import replace_names
-from tnlang.transforms.draft import OPEN, Draft
+from tnlang.ir.draft import OPEN, Draft
+from tnlang.ir.expressions import apply, replace_names
+from tnlang.ir.graph import Axes, Identity, Index, Network, Node, Size
 
 
 def meet(draft: Draft, ours: Axes, theirs: Axes, their_sizes: Container[str]) -> bool:
