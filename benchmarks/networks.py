@@ -1,0 +1,100 @@
+"""Random networks to plan. Even seeds were used to tune the planner; odd ones were set aside."""
+
+import math
+import random
+from itertools import product
+
+import opt_einsum
+
+import tnlang as tn
+
+
+def network(terms, size=lambda label: 2, output=()):
+    """A network of inputs, from each node's labels."""
+    sizes = {label: size(label) for label in dict.fromkeys(x for term in terms for x in term)}
+    symbols = {label: chr(0x4E00 + n) for n, label in enumerate(sizes)}
+    *words, last = ["".join(map(symbols.get, term)) for term in (*terms, output)]
+    shapes = [tuple(map(sizes.get, term)) for term in terms]
+    return tn.from_einsum(f"{','.join(words)}->{last}", *shapes)
+
+
+def regular_graph(count, degree, rng):
+    while True:
+        ends = rng.sample([*range(count)] * degree, count * degree)
+        edges = {tuple(sorted(pair)) for pair in zip(ends[::2], ends[1::2], strict=True)}
+        if len(edges) == len(ends) // 2 and all(a != b for a, b in edges):
+            return sorted(edges)
+
+
+def lattice(shape, rng, filling=1.0, diagonals=False):
+    sites = {site for site in product(*map(range, shape)) if rng.random() < filling}
+    steps = [s for s in product((-1, 0, 1), repeat=len(shape)) if diagonals or math.hypot(*s) == 1]
+    pairs = [(a, tuple(map(sum, zip(a, s, strict=True)))) for a in sorted(sites) for s in steps]
+    return [(a, b) for a, b in pairs if a < b and b in sites]
+
+
+def independent_sets(edges):
+    """An index and a weight for each vertex, and a matrix for each edge."""
+    return network([*edges, *[(v,) for v in sorted({v for edge in edges for v in edge})]])
+
+
+def on_vertices(edges, size=lambda label: 2):
+    """A node for each vertex, and an index for each edge."""
+    terms = {}
+    for edge in edges:
+        for vertex in edge:
+            terms.setdefault(vertex, []).append(edge)
+    return network(list(terms.values()), size)
+
+
+def circuit(shape, depth, rng):
+    """One amplitude of layers of two-qubit gates between random neighbours."""
+    edges = lattice(shape, rng)
+    time = dict.fromkeys([q for edge in edges for q in edge], 0)
+    terms = [[(q, 0)] for q in time]
+    for _ in range(depth):
+        free = set(time)
+        for pair in rng.sample(edges, len(edges)):
+            if free.issuperset(pair):
+                free -= set(pair)
+                terms.append([(q, time[q] + later) for later in (0, 1) for q in pair])
+                time.update({q: time[q] + 1 for q in pair})
+    return network(terms + [[item] for item in time.items()])
+
+
+HARD = {
+    "independent sets, 3-regular, 200": lambda rng: independent_sets(regular_graph(200, 3, rng)),
+    "independent sets, king's graph, 28 x 28": lambda rng: independent_sets(
+        lattice((28, 28), rng, 0.8, diagonals=True)
+    ),
+    "spins, cubic lattice, 6 x 6 x 6": lambda rng: network(lattice((6, 6, 6), rng, 0.92)),
+    "3-SAT, 70 variables": lambda rng: network([rng.sample(range(70), 3) for _ in range(110)]),
+    "3-regular, 160 nodes": lambda rng: on_vertices(regular_graph(160, 3, rng)),
+    "4-regular, 50 nodes, mixed sizes": lambda rng: on_vertices(
+        regular_graph(50, 4, rng), lambda _: rng.choice((2, 2, 3, 3, 5))
+    ),
+    "square lattice, 28 x 28": lambda rng: on_vertices(lattice((28, 28), rng, 0.95)),
+    "circuit, 36 qubits, depth 14": lambda rng: circuit((6, 6), 14, rng),
+}
+
+
+def random_einsum(seed):
+    """Two to eight operands, with batch, summed-out and repeated indices, and sizes 1 to 128."""
+    rng = random.Random(seed)
+    while True:
+        count = rng.randint(2, 8)
+        terms, output = [[] for _ in range(count)], []
+        for label in map(opt_einsum.get_symbol, range(rng.randint(count, 2 * count + 2))):
+            holders = rng.sample(terms, min(count, rng.choice((1, 1, 2, 2, 2, 2, 2, 3, 4))))
+            for term in holders + holders[: rng.random() < 0.03]:
+                term.insert(rng.randint(0, len(term)), label)
+            if rng.random() < (0.8 if len(holders) == 1 else 0.15):
+                output.insert(rng.randint(0, len(output)), label)
+        most = rng.uniform(2, 7)
+        sizes = {x: round(2 ** rng.uniform(0.4, most)) for term in terms for x in term}
+        shapes = [tuple(map(sizes.get, term)) for term in terms]
+        equation = f"{','.join(map(''.join, terms))}->{''.join(output)}"
+        if all(terms) and max(map(math.prod, [*shapes, map(sizes.get, output)])) <= 2**20:
+            _, path = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize="greedy")
+            if path.opt_cost <= 1e8 and path.largest_intermediate <= 2**21:
+                return equation, shapes
