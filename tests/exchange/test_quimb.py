@@ -50,6 +50,24 @@ def test_a_matrix_product_state():
     assert tn.parse(model.source) == model.network
 
 
+def circuit():
+    gates = qtn.Circuit(3)
+    gates.h(2), gates.cx(2, 0), gates.ry(0.7, 1), gates.rz(0.3, 2), gates.cz(1, 2)
+    return gates
+
+
+@pytest.mark.parametrize("simplifications", ["", "D"])
+def test_a_circuit_comes_back_with_its_qubits_in_order(simplifications):
+    state = circuit().get_psi_simplified(simplifications)
+    assert np.allclose(from_quimb(state).to_dense().ravel(), np.ravel(circuit().psi.to_dense()))
+
+
+def test_an_operator_comes_back_site_by_site():
+    unitary = circuit().get_uni()
+    by_site = np.reshape(np.asarray(unitary.to_dense()), (2,) * 6).transpose(0, 3, 1, 4, 2, 5)
+    assert np.allclose(from_quimb(unitary).to_dense(), by_site)
+
+
 def test_an_operator_becomes_a_matrix():
     operator = qtn.MPO_rand(3, bond_dim=2, seed=0)
     model = from_quimb(operator, [operator.upper_inds, operator.lower_inds])

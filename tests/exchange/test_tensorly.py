@@ -33,6 +33,8 @@ def assert_same_value(model, tensor):
         ("cp", weighted_cp()),
         ("tucker", random.random_tucker(SHAPE, [2, 3, 4, 1], random_state=0)),
         ("tt", random.random_tt(SHAPE, [1, 2, 3, 2, 1], random_state=0)),
+        ("tt_matrix", random.random_tt_matrix((2, 3, 2, 4, 5, 3), [1, 2, 3, 1], random_state=0)),
+        ("tt_matrix", random.random_tt_matrix((2, 3), [1, 1], random_state=0)),
         ("ring", random.random_tr(SHAPE, [2, 3, 1, 4, 2], random_state=0)),
         ("ring", tl.tr_tensor.TRTensor([np.ones((2, 3, 4)), np.arange(40.0).reshape(4, 5, 2)])),
     ],
@@ -80,7 +82,7 @@ def test_the_graph_counts_and_not_how_it_is_written(format, text):
 @given(networks())
 def test_any_model_converts_rightly_or_is_refused(net):
     model = model_of(net)
-    for format in FORMATS:
+    for format in (*FORMATS, "tt_matrix"):
         try:
             tensor = to_tensorly(model, format)
         except tn.DataError:
@@ -96,7 +98,8 @@ def test_any_model_converts_rightly_or_is_refused(net):
         ("cp", "tucker", "not a Tucker tensor"),
         ("tucker", "ring", "node 'core' has no leg"),
         ("hierarchical", "tucker", "have no leg"),
-        ("tt", "mps", "format must be 'cp', 'tucker', 'tt' or 'ring'"),
+        ("tt", "tt_matrix", "not a train matrix"),
+        ("tt", "mps", "format must be 'cp', 'tucker', 'tt', 'ring' or"),
     ],
 )
 def test_another_format_is_refused(have, want, message):
@@ -104,6 +107,12 @@ def test_another_format_is_refused(have, want, message):
         to_tensorly(model_of(getattr(tn.formats, have)(SHAPE, 2)), want)
 
 
+def test_a_rank_one_cp_tensor_may_have_vectors_for_factors():
+    u, v, w = np.arange(1.0, 3), np.arange(1.0, 4), np.arange(1.0, 5)
+    model = from_tensorly(tl.cp_tensor.CPTensor((np.array([2.0]), [u, v, w])))
+    assert np.allclose(model.to_dense(), 2 * np.einsum("i,j,k", u, v, w))
+
+
 def test_a_bare_list_of_factors_is_refused():
-    with pytest.raises(tn.DataError, match="TTTensor or TRTensor, not list"):
+    with pytest.raises(tn.DataError, match="TRTensor or TTMatrix, not list"):
         from_tensorly([np.ones((2, 2))] * 2)

@@ -73,6 +73,11 @@ def by_enumeration(evidence):
     )
 
 
+def test_uai_lines_that_start_with_c_are_comments(convert):
+    commented = "c 5 variables\n" + UAI.replace("\n\n", "\n  c the 4 tables\nc\n")
+    assert convert("m.uai", commented, "c seen\n1 0 1") == convert("m.uai", UAI, "1 0 1")
+
+
 @pytest.mark.parametrize(
     ("text", "evidence"),
     [

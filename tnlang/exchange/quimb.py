@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tnlang.exchange.tensors import tensors_of
 from tnlang.extras import needs_extra
 from tnlang.ir import Index, Network, Node, Size, verify
 from tnlang.model import Model
+from tnlang.model.intake import as_array
 
 
 def to_quimb(model: Model) -> Any:
@@ -45,16 +47,19 @@ def from_quimb(network: Any, output: Sequence[str | Sequence[str]] | None = None
     """The model of a quimb network or tensor, with nodes `G[n]`, legs `i[n]` and bonds `r[n]`.
 
     `output` lists the axes of the result, each an index name or a sequence of names to fuse.
-    By default they are the outer indices, in the order that the tensors name them.
+    By default they are the outer indices: site by site for a state or an operator, and otherwise
+    in the order that the tensors name them.
     """
     with needs_extra("quimb"):
         import quimb.tensor as qtn
     if not isinstance(network, qtn.Tensor | qtn.TensorNetwork):
         raise DataError(f"expected a quimb Tensor or TensorNetwork, not {type(network).__name__}")
+    at_sites = _site_indices(network)
     network = qtn.TensorNetwork([network])
     ends = Counter(index for tensor in network for index in tensor.inds)
     if output is None:
-        output = [index for index, count in ends.items() if count == 1]
+        outer = [index for index, count in ends.items() if count == 1]
+        output = [index for index in dict.fromkeys(at_sites + outer) if index in ends]
     axes = [(axis,) if isinstance(axis, str) else tuple(axis) for axis in output]
     legs = Counter(index for axis in axes for index in axis)
     for leg, count in legs.items():
@@ -73,10 +78,17 @@ def from_quimb(network: Any, output: Sequence[str | Sequence[str]] | None = None
     for n, tensor in enumerate(network, 1):
         nodes.append(Node(f"G[{n}]", tuple((indices[index].name,) for index in tensor.inds)))
         # quimb keeps a power of ten aside, which may be too large for any one array.
-        arrays[f"G[{n}]"] = np.asarray(tensor.data) * 10 ** float(
+        arrays[f"G[{n}]"] = as_array(tensor.data, "a tensor") * 10 ** float(
             network.exponent / network.num_tensors
         )
     result = tuple(tuple(indices[leg].name for leg in axis) for axis in axes)
     return Model(
         verify(Network(tuple(ranks), tuple(indices.values()), tuple(nodes), result)), arrays
     )
+
+
+def _site_indices(network: Any) -> list[str]:
+    """A simplified circuit may share these among tensors, and they are open all the same."""
+    if hasattr(network, "upper_inds"):
+        return list(chain(*zip(network.upper_inds, network.lower_inds, strict=True)))
+    return list(getattr(network, "site_inds", ()))

@@ -1,9 +1,10 @@
-"""Models to and from TensorLy's CP, Tucker, train and ring tensors."""
+"""Models to and from TensorLy's CP, Tucker, train and ring tensors, and its train matrices."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -15,14 +16,15 @@ from tnlang.exchange.tensors import Tensor, tensors_of
 from tnlang.extras import needs_extra
 from tnlang.ir import Network
 from tnlang.model import Model
+from tnlang.model.intake import as_array
 
 Arrays = list[NDArray[Any]]
 
 
 def from_tensorly(tensor: Any) -> Model:
-    """The model of a `CPTensor`, `TuckerTensor`, `TTTensor` or `TRTensor`, on the matching format.
+    """The model of a `CPTensor`, `TuckerTensor`, `TTTensor`, `TRTensor` or `TTMatrix`.
 
-    The weights of a CP tensor go into its first factor.
+    It has the matching format. The weights of a CP tensor go into its first factor.
     """
     with needs_extra("tensorly"):
         import tensorly as tl
@@ -31,30 +33,34 @@ def from_tensorly(tensor: Any) -> Model:
         tl.tucker_tensor.TuckerTensor,
         tl.tt_tensor.TTTensor,
         tl.tr_tensor.TRTensor,
+        tl.tt_matrix.TTMatrix,
     )
     if not isinstance(tensor, kinds):
         raise DataError(
-            "expected TensorLy's CPTensor, TuckerTensor, TTTensor or TRTensor, "
+            "expected TensorLy's CPTensor, TuckerTensor, TTTensor, TRTensor or TTMatrix, "
             f"not {type(tensor).__name__}"
         )
-    arrays = [tl.to_numpy(factor) for factor in tensor.factors]
-    shape = [int(array.shape[-2]) for array in arrays]
-    ranks = [int(array.shape[-1]) for array in arrays]
+    arrays = [as_array(factor, "a factor") for factor in tensor.factors]
+    arrays = [array[:, None] if array.ndim == 1 else array for array in arrays]  # CP of rank one
+    shape = [array.shape[-2] for array in arrays]
+    ranks = [array.shape[-1] for array in arrays]
     if isinstance(tensor, tl.cp_tensor.CPTensor):
         net = formats.cp(shape, rank=ranks[0])
-        arrays[0] = arrays[0] * tl.to_numpy(tensor.weights)
+        arrays[0] = arrays[0] * as_array(tensor.weights, "the weights")
     elif isinstance(tensor, tl.tucker_tensor.TuckerTensor):
         net = formats.tucker(shape, rank=ranks)
-        arrays.insert(0, tl.to_numpy(tensor.core))
+        arrays.insert(0, as_array(tensor.core, "the core"))
     elif isinstance(tensor, tl.tt_tensor.TTTensor):
         net = formats.tt(shape, rank=ranks[:-1])
+    elif isinstance(tensor, tl.tt_matrix.TTMatrix):
+        net = formats.tt_matrix([array.shape[1] for array in arrays], shape, rank=ranks[:-1])
     else:
         net = formats.ring(shape, rank=ranks[-1:] + ranks[:-1])
     inputs = zip(net.inputs.items(), arrays, strict=True)
     return Model(net, {name: array.reshape(wanted) for (name, wanted), array in inputs})
 
 
-def to_tensorly(model: Model, format: Literal["cp", "tucker", "tt", "ring"]) -> Any:
+def to_tensorly(model: Model, format: Literal["cp", "tucker", "tt", "ring", "tt_matrix"]) -> Any:
     """The TensorLy tensor of a model whose graph has that format, whatever its names.
 
     It has one mode for each leg, in the order of the output: where that fuses legs, reshape the
@@ -63,7 +69,9 @@ def to_tensorly(model: Model, format: Literal["cp", "tucker", "tt", "ring"]) -> 
     with needs_extra("tensorly"):
         import tensorly as tl
     if format not in _ARRANGERS:
-        raise DataError(f"format must be 'cp', 'tucker', 'tt' or 'ring', not {format!r}")
+        raise DataError(
+            f"format must be 'cp', 'tucker', 'tt', 'ring' or 'tt_matrix', not {format!r}"
+        )
     title, arrange = _ARRANGERS[format]
     tensors = tensors_of(model)
     try:
@@ -76,6 +84,8 @@ def to_tensorly(model: Model, format: Literal["cp", "tucker", "tt", "ring"]) -> 
         return tl.cp_tensor.CPTensor((arrays[0], arrays[1:]))
     if format == "tucker":
         return tl.tucker_tensor.TuckerTensor((arrays[0], arrays[1:]))
+    if format == "tt_matrix":
+        return tl.tt_matrix.TTMatrix(arrays)
     return tl.tt_tensor.TTTensor(arrays) if format == "tt" else tl.tr_tensor.TRTensor(arrays)
 
 
@@ -158,10 +168,13 @@ def _tucker_arrays(graph: _Graph) -> Arrays:
     return [graph.arranged(core, *axes), *factors]
 
 
-def _chain_arrays(graph: _Graph, is_closed: bool) -> Arrays:
+def _chain_arrays(graph: _Graph, is_closed: bool = False, legs_per_core: int = 1) -> Arrays:
     if inner := graph.without_legs():
         raise _MismatchError(f"node '{inner[0].name}' has no leg")
-    cores = [graph.holder(leg) for leg in graph.legs]
+    count, odd = divmod(len(graph.legs), legs_per_core)
+    if odd:
+        raise _MismatchError(f"that has an even number of legs, not {len(graph.legs)}")
+    cores = [graph.holder(leg) for leg in graph.legs[:count]]
     # bonds[n] leads on from core n, and so the last one leads back to the first core.
     bonds = [graph.edges_between(core, cores[(n + 1) % len(cores)]) for n, core in enumerate(cores)]
     if not is_closed:
@@ -169,13 +182,15 @@ def _chain_arrays(graph: _Graph, is_closed: bool) -> Arrays:
     elif len(cores) == 2:
         bonds = [bonds[0][-1:], bonds[0][:-1]]
     return [
-        graph.arranged(cores[n], bonds[n - 1], [leg], bonds[n]) for n, leg in enumerate(graph.legs)
+        graph.arranged(core, bonds[n - 1], *([leg] for leg in graph.legs[n::count]), bonds[n])
+        for n, core in enumerate(cores)
     ]
 
 
 _ARRANGERS: dict[str, tuple[str, Callable[[_Graph], Arrays]]] = {
     "cp": ("a CP tensor", _cp_arrays),
     "tucker": ("a Tucker tensor", _tucker_arrays),
-    "tt": ("a train in the order of its output", lambda graph: _chain_arrays(graph, False)),
-    "ring": ("a ring in the order of its output", lambda graph: _chain_arrays(graph, True)),
+    "tt": ("a train in the order of its output", _chain_arrays),
+    "ring": ("a ring in the order of its output", partial(_chain_arrays, is_closed=True)),
+    "tt_matrix": ("a train matrix", partial(_chain_arrays, legs_per_core=2)),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,13 +19,26 @@ from tnlang.model.tensor import Arrays
 def as_array(data: Any, what: str) -> np.ndarray:
     """The data as an array of numbers, with NaN where a masked array hides them."""
     try:
-        array = np.asarray(data)
-    except (TypeError, ValueError) as error:
+        array = np.asarray(_for_numpy(data))
+    except (TypeError, ValueError, RecursionError) as error:
         raise DataError(f"{what} is not an array of numbers: {error}") from error
     if array.dtype.kind not in "biufc":
         found = f"holds {array.dtype}" if array.ndim else f"is {type(data).__name__!r}"
         raise DataError(f"{what} must be an array of numbers, but it {found}")
-    return np.where(data.mask, np.nan, array) if np.ma.is_masked(data) else array
+    return array
+
+
+def _for_numpy(data: Any) -> Any:
+    """Mend, in nested lists too, what `asarray` would get wrong or refuse."""
+    if isinstance(data, list | tuple):
+        is_plain = {int, float}.issuperset(map(type, data))
+        return data if is_plain else [_for_numpy(item) for item in data]
+    if np.ma.is_masked(data):
+        return np.where(data.mask, np.nan, data.data)
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        data = data.float() if data.dtype == torch.bfloat16 else data  # which NumPy lacks
+        return data.numpy(force=True)  # whatever its device, and if it needs gradients
+    return data
 
 
 def as_floats(data: Any, what: str, *, missing: bool = False) -> np.ndarray:
