@@ -44,8 +44,19 @@ def test_a_missed_tolerance_exits_3_after_saving(tnlang):
 def test_fit_completes_a_coordinate_list(tnlang):
     seen = np.argwhere(np.random.default_rng(1).random(X.shape) < 0.9)
     np.savetxt("x.tns", np.column_stack([seen + 1, X[tuple(seen.T)]]))
-    tnlang("fit x.tns s.tn --set R=2 -o m.npz")
+    tnlang("fit x.tns s.tn --unlisted missing --set R=2 -o m.npz")
     np.testing.assert_allclose(saved().to_dense(), X, atol=1e-2)
+
+
+@pytest.mark.parametrize("command", ["fit", "search --budget 6"])
+def test_unlisted_entries_are_not_guessed(tnlang, command):
+    entries = "1 1 2\n2 2 2\n3 3 2\n"
+    Path("x.tns").write_text(entries)
+    Path("sparse.tns").write_text(f"sptensor\n2\n3 3\n3\n{entries}")
+    assert "add --unlisted zero" in tnlang(f"{command} x.tns s.tn", 1).stderr
+    for data in ("x.tns --unlisted zero", "sparse.tns"):
+        tnlang(f"{command} {data} s.tn -o m.npz")
+        assert saved().error == pytest.approx((2 / 3) ** 0.5, rel=1e-3)
 
 
 def test_fit_with_a_fixed_input_then_from_that_model(tnlang):

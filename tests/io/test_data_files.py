@@ -1,6 +1,7 @@
-import contextlib
 import io
 import struct
+import subprocess
+import sys
 import zipfile
 import zlib
 
@@ -9,19 +10,14 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tnlang.errors import DataError, Error, LimitError
-from tnlang.io import array_names, read_data, write_array
+from tnlang.io import array_names, read_array, read_data, write_array
 
 CUBE = np.arange(24.0).reshape(2, 3, 4)
 GREY = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
 COLOUR = np.stack([GREY, GREY[::-1], 255 - GREY], axis=-1)
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def write(name, content):
@@ -119,7 +115,75 @@ def test_matlab_axes_follow_the_wanted_shape(save, stored, wanted, shape):
 
 def test_mat5_passes_over_text_and_expands_sparse():
     save_mat5("x.mat", title="results", options={"a": 1}, x=scipy.sparse.csc_array(CUBE[0]))
-    np.testing.assert_array_equal(read_data("x.mat"), CUBE[0])
+    np.testing.assert_array_equal(read_array("x.mat"), CUBE[0])
+    assert read_data("x.mat").unlisted == "zero"
+
+
+def save_object(name, version, kind, **fields):
+    """As MATLAB saves an object of Tensor Toolbox."""
+    fields = {key: np.array(value, float, ndmin=2) for key, value in fields.items()}
+    if version == 5:
+        record = np.array([[tuple(fields.values())]], [(key, object) for key in fields])
+        save_mat5(name, X=scipy.io.matlab.MatlabObject(record, kind), title="a tensor")
+    else:
+        save_mat73(name, **{f"X/{key}": value for key, value in fields.items()})
+        with h5py.File(name, "r+") as file:
+            file["X"].attrs.update(MATLAB_class=np.bytes_(kind), MATLAB_object_decode=2)
+
+
+@pytest.mark.parametrize("version", [5, 7.3])
+def test_tensor_toolbox_objects(version):
+    save_object("x.mat", version, "tensor", data=CUBE, size=[2, 3, 4, 1])
+    np.testing.assert_array_equal(read_data("x.mat"), CUBE[..., None], strict=True)
+    listed = {"subs": np.argwhere(CUBE) + 1, "vals": CUBE[CUBE > 0][:, None]}
+    save_object("x.mat", version, "sptensor", **listed, size=CUBE.shape)
+    np.testing.assert_array_equal(read_array("x.mat"), CUBE)
+    save_object("x.mat", version, "sptensor", **listed, size=[10**6] * 3)
+    assert read_data("x.mat")[2:] == ((10**6,) * 3, "zero")
+    save_object("x.mat", version, "sptensor", **listed, size=[2, 3, 3])
+    with pytest.raises(DataError, match=r"outside its size \(2, 3, 3\)"):
+        read_data("x.mat")
+
+
+def test_other_objects_and_the_workspace_of_saved_functions_are_passed_over():
+    def part(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    def variable(number, *parts):
+        return part(14, part(6, struct.pack("<II", number, 0)) + b"".join(parts))
+
+    unnamed = variable(9, part(5, struct.pack("<II", 1, 8)), part(1, b""), part(2, bytes(8)))
+    string = variable(17, part(1, b"label"), part(1, b"MCOS"), part(1, b"string"), unnamed)
+    save_object("x.mat", 5, "inline", formula=CUBE)
+    scipy.io.savemat(cube := io.BytesIO(), {"x": CUBE})
+    with open("x.mat", "ab") as file:
+        file.write(string + cube.getvalue()[128:] + unnamed)
+    np.testing.assert_array_equal(read_data("x.mat"), CUBE)
+
+
+def test_mat5_is_read_by_a_daemon_process_and_by_a_script_with_no_main_guard():
+    save_mat5("x.mat", x=CUBE)
+    script = """if True:
+        import multiprocessing, tnlang.io
+        multiprocessing.set_start_method("spawn")
+        multiprocessing.current_process().daemon = True
+        print(tnlang.io.read_data("x.mat").sum())"""
+    done = subprocess.run([sys.executable, write("s.py", script)], capture_output=True, text=True)
+    assert done.stdout == "276.0\n", done.stderr
+
+
+def test_a_missing_library_is_not_blamed_on_the_file(monkeypatch):
+    save_mat73("x.mat", x=CUBE)
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(Error, match=r"pip install 'tnlang\[data\]'"):
+        read_data("x.mat")
+
+
+def test_a_compressed_object_is_refused_before_it_is_expanded(monkeypatch):
+    save_object("x.mat", 5, "tensor", data=np.zeros((1200, 1000)), size=[1200, 1000])
+    monkeypatch.setattr("tnlang.io.guards.available_memory", lambda: 10**6)
+    with pytest.raises(LimitError, match=r"x\.mat: expanding it needs 19\.2 MB"):
+        read_data("x.mat")
 
 
 def test_damage_that_crashes_scipy_is_an_error():
@@ -143,7 +207,7 @@ def test_mat73_text_sparse_and_empty():
             data=matrix.data, ir=matrix.indices.astype("u8"), jc=matrix.indptr.astype("u8")
         )
     assert array_names("x.mat") == ["nothing", "x"]
-    np.testing.assert_array_equal(read_data("x.mat:x"), CUBE[0])
+    np.testing.assert_array_equal(read_array("x.mat:x"), CUBE[0])
     with pytest.raises(DataError, match="no entries"):
         read_data("x.mat:nothing")
 
@@ -155,7 +219,8 @@ def test_mat73_text_sparse_and_empty():
         *((COLOUR, mode, "x.png") for mode in ("RGB", "RGBA", "P")),
         *((GREY, "L", name) for name in ("x.bmp", "x.gif", "x.pgm", "x.tif")),
         *((COLOUR, "RGB", name) for name in ("x.bmp", "x.gif", "x.ppm", "X.TIFF")),
-        (COLOUR, "CMYK", "x.tif"),
+        *((GREY, mode, "x.tif") for mode in ("LA", "P")),
+        *((COLOUR, mode, "x.tif") for mode in ("CMYK", "RGBA", "P")),
     ],
 )
 def test_images_give_their_pixels_in_any_mode(pixels, mode, name):
@@ -170,56 +235,26 @@ def test_real_transparency_is_kept():
     np.testing.assert_array_equal(read_data("x.png"), pixels)
 
 
-@pytest.mark.parametrize(("channels", "colour_type"), [((), 0), ((3,), 2), ((4,), 6)])
+@pytest.mark.parametrize(("channels", "colour_type"), [((), 0), ((2,), 4), ((3,), 2), ((4,), 6)])
 def test_16_bit_png_keeps_every_bit(channels, colour_type):
     pixels = np.random.default_rng(0).integers(2**16, size=(3, 4, *channels))
     np.testing.assert_array_equal(read_data(write("x.png", png_bytes(pixels, colour_type))), pixels)
 
 
-@pytest.mark.parametrize("options", [{}, {"byteorder": ">"}, {"compression": "zlib"}])
-@pytest.mark.parametrize("shape", [(5, 6), (5, 6, 3), (2, 5, 6), (2, 5, 6, 3)])
-def test_16_bit_tiff_and_stacks(shape, options):
-    tifffile = pytest.importorskip("tifffile")
-    pixels = np.random.default_rng(0).integers(2**16, size=shape, dtype=np.uint16)
-    tifffile.imwrite("x.tif", pixels, **options)
-    np.testing.assert_array_equal(read_data("x.tif"), pixels)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [("x.png", png_bytes(np.ones((2, 2, 2)), 4)), ("x.ppm", b"P6 1 1 65535\n" + bytes(range(6)))],
-)
-def test_depth_that_would_be_lost_is_refused(name, content):
+def test_depth_that_would_be_lost_is_refused():
     with pytest.raises(DataError, match="16-bit"):
-        read_data(write(name, content))
+        read_data(write("x.ppm", b"P6 # 2 2 255\n1 1 65535\n" + bytes(range(6))))
 
 
-def test_a_photo_is_turned_as_viewers_turn_it():
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["x.png", "x.tif"])
+def test_a_photo_is_turned_as_viewers_turn_it(name, orientation):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(GREY).save("x.png", exif=exif)
-    np.testing.assert_array_equal(read_data("x.png"), np.rot90(GREY, -1))
-
-
-@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"])
-@pytest.mark.parametrize(
-    ("shape", "options"),
-    [
-        ((5, 6), {}),
-        ((5, 6), {"byteorder": ">", "compression": "zlib"}),
-        ((5, 6, 2), {"photometric": "minisblack", "planarconfig": "contig"}),
-        ((5, 6, 4), {"photometric": "rgb", "extrasamples": ["unspecified"]}),
-        ((3, 5, 6), {"photometric": "rgb", "planarconfig": "separate"}),
-    ],
-)
-def test_a_scientific_tiff_is_exact_or_refused(dtype, shape, options):
-    tifffile = pytest.importorskip("tifffile")
-    pixels = np.random.default_rng(0).integers(-(2**31), 2**31, size=shape).astype(dtype)
-    tifffile.imwrite("x.tif", pixels, **options)
-    must_be_read = not options and dtype in ("u1", "u2", "i2", "i4", "f4")
-    with contextlib.suppress(() if must_be_read else DataError):
-        expected = np.moveaxis(pixels, 0, -1) if shape[0] == 3 else pixels
-        np.testing.assert_array_equal(read_data("x.tif"), expected)
+    exif[0x0112] = orientation
+    for file in ("x.png", "x.tif"):
+        Image.fromarray(COLOUR).save(file, exif=exif)
+    with Image.open("x.png") as image:
+        np.testing.assert_array_equal(read_data(name), ImageOps.exif_transpose(image))
 
 
 @pytest.mark.parametrize("pixels", [GREY, COLOUR])
@@ -230,44 +265,8 @@ def test_an_animation_has_a_leading_axis(pixels):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "1 2 1.5\n3 1 -2\n",
-        "\ufeff# é\r\n\r\n 1\t2\t1.5 # first\r\n\t\r\n3  1  -2e0",
-        "1.0e+00 2.0e+00 1.5\r3\u00a01 -2\r",
-    ],
-)
-def test_tns_with_any_spacing(text):
-    indices, values, shape = read_data(write("x.tns", text))
-    assert (indices.tolist(), values.tolist(), shape) == ([[0, 1], [2, 0]], [1.5, -2], (3, 2))
-
-
-def test_tns_takes_unseen_last_slices_from_the_wanted_shape():
-    write("x.tns", "1 2 1.5\n")
-    assert read_data("x.tns", (2, None)).to_dense().tolist() == [[0, 1.5], [0, 0]]
-    assert read_data("x.tns", (1, 1)).shape == (1, 2)
-
-
-def test_tns_refuses_to_be_made_dense_when_repeated_or_huge():
-    with pytest.raises(DataError, match=r"\(1, 2\) is listed 2 times"):
-        read_data(write("x.tns", "1 2 5\n2 2 1\n1 2 6\n")).to_dense()
-    with pytest.raises(LimitError, match="memory"):
-        read_data(write("x.tns", "9000000 9000000 9000000 1\n")).to_dense()
-
-
-@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("x.tns", "# a\n1 1 2\n0 1 2\n", "line 3: .* count from 1, not 0"),
-        ("x.tns", "1 1.5 2\n", "line 1: positions are whole"),
-        ("x.tns", "1 nan 2\n", "line 1: positions are whole"),
-        ("x.tns", "1 1e30 2\n", "line 1: positions are whole"),
-        ("x.tns", "1 1 2\n\n1 2\n", "line 3 has 2 numbers, but line 1 has 3"),
-        ("x.tns", "1 1 2,5\n", "line 1: '2,5' is not a number"),
-        ("x.tns", "1 1 2\n1 2 1e999\n", "line 2: the value 1e999 is not finite"),
-        ("x.tns", "7\n", "line 1: an entry needs"),
-        ("x.tns", "# nothing\n", "no entries"),
-        ("x.tns", "1 1 2\n".encode("utf-16"), "'utf-8' codec"),
         ("x.npy", "1 2 3\n4 5 6\n", r"not a \.npy file"),
         ("x.npy", npy_header((10**6, 10**6)), "cut short"),
         ("x.npy", npy_header((1,)) + bytes(16), "past the array's end"),

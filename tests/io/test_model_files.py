@@ -29,6 +29,13 @@ def test_round_trip_with_any_node_name(tmp_path):
         np.testing.assert_array_equal(read[name], arrays[name], strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c8", "f8", "c16"])
+def test_arrays_keep_their_precision(tmp_path, dtype):
+    array = (np.arange(2) / 3).astype(dtype)
+    write_model_file(tmp_path / "m.npz", SOURCE, {"A": array}, {})
+    np.testing.assert_array_equal(read_model_file(tmp_path / "m.npz")[1]["A"], array, strict=True)
+
+
 def test_plain_numpy_opens_it(saved):
     with np.load(saved) as file:
         assert file["tnlang_format"] == 1

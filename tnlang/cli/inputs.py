@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import tnlang as tn
 from tnlang import io
 from tnlang.errors import DataError, suggestion
-from tnlang.io.guards import reading
 from tnlang.ir import Network, bind_shapes
 from tnlang.ir.graph import family_of
 from tnlang.runtime.inputs import listed
@@ -39,12 +39,32 @@ def is_saved_start(output: str, start: str, net: Network) -> bool:
     return shapes.keys() == net.inputs.keys() and bind_shapes(net, shapes) == saved.network
 
 
-def read_array(name: str, wanted: Sequence[int | None] | None = None) -> np.ndarray:
-    data = io.read_data(name, wanted)
-    if not isinstance(data, io.Coordinates):
-        return data
-    with reading(Path(name), "a .tns file"):
-        return data.to_dense()
+def read_target(
+    data: str, features: str | None, unlisted: str | None, shape: Sequence[int | None] | None
+) -> Any:
+    """What `fit` and `search` work on. `unlisted` is the option, which overrules the file."""
+    if not features and not io.is_model_file(data):
+        return _as_entries(data, io.read_data(data, shape), unlisted)
+    if unlisted:
+        raise DataError("--unlisted is for a list of entries, not for a model or for --features")
+    if not features:
+        return tn.load_model(data)
+    return tn.Samples(io.read_array(features), io.read_array(data))
+
+
+def _as_entries(name: str, read: np.ndarray | io.Coordinates, unlisted: str | None) -> Any:
+    if not isinstance(read, io.Coordinates):
+        if unlisted:
+            warnings.warn(f"{name}: it holds every entry, so --unlisted is ignored", stacklevel=1)
+        return read
+    if not (unlisted := unlisted or read.unlisted):
+        raise DataError(
+            f"{name}: it does not say what its unlisted entries are; add --unlisted zero for a "
+            "sparse tensor, such as FROSTT's, or --unlisted missing to complete it"
+        )
+    if unlisted == "zero":
+        return read.to_dense()
+    return tn.Entries(read.indices, read.values, read.shape)
 
 
 def read_named_arrays(net: Network, files: Mapping[str, str]) -> Arrays:
@@ -53,7 +73,7 @@ def read_named_arrays(net: Network, files: Mapping[str, str]) -> Arrays:
     for name in files:
         if name not in shapes:
             raise DataError(f"the spec has no input '{name}'{suggestion(name, shapes)}")
-    return _by_input(net, {name: read_array(file, shapes[name]) for name, file in files.items()})
+    return _by_input(net, {name: io.read_array(file, shapes[name]) for name, file in files.items()})
 
 
 def read_archive(net: Network, path: str) -> Arrays:

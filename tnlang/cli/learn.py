@@ -16,8 +16,8 @@ from tnlang.cli.inputs import (
     is_saved_start,
     load_spec_or_model,
     read_archive,
-    read_array,
     read_named_arrays,
+    read_target,
 )
 from tnlang.cli.reporting import GOAL_MISSED, INTERRUPTED, progress_bar, report
 from tnlang.files import replacing
@@ -57,6 +57,7 @@ _time_limit = click.option(
 @click.option("--init", metavar="FILE", help="Start from a model, or from arrays by name.")
 @click.option("--restarts", type=click.IntRange(min=0), metavar="N", help="Further starts to try.")
 @_features
+@options.unlisted
 @options.overrides
 @options.seed
 @_time_limit
@@ -68,19 +69,20 @@ def fit(
     fixed: dict[str, str],
     init: str | None,
     features: str | None,
+    unlisted: str | None,
     overrides: dict[str, str],
     scheduler: str | None,
     **fit_options: Any,
 ) -> None:
     """Fit the inputs of a spec to data.
 
-    DATA is an array, whose NaN entries are missing, a .tns list of entries, or a saved model.
+    DATA is an array, whose NaN entries are missing, a list of entries, or a saved model.
     SPEC may be a saved model to go on from. Ctrl-C stops the fit and saves the best model so far.
     """
     net, start = load_spec_or_model(spec, overrides)
     goes_on = output is not None and is_saved_start(output, init or spec, net)
     options.check_writable(output, improves=["spec", "init"] if goes_on else [])
-    target = _read_target(data, features, net.shape)
+    target = read_target(data, features, unlisted, net.shape)
     fit_options["fixed"] = read_named_arrays(net, fixed) or None
     fit_options["init"] = read_archive(net, init) if init else start or None
     with options.executor_at(scheduler) as executor, progress_bar("sweep") as progress:
@@ -109,6 +111,7 @@ def fit(
 )
 @click.option("--write", is_flag=True, help="Replace SPEC, if the goal is met.")
 @_features
+@options.unlisted
 @options.overrides
 @options.seed
 @_time_limit
@@ -119,6 +122,7 @@ def search(
     output: str | None,
     write: bool,
     features: str | None,
+    unlisted: str | None,
     overrides: dict[str, str],
     scheduler: str | None,
     **search_options: Any,
@@ -136,7 +140,7 @@ def search(
     options.check_writable(spec if write else None, improves=["spec"])
     original = syntax.read_source(spec) if spec and write else None
     net = load_spec_or_model(spec, overrides)[0] if spec else None
-    target = _read_target(data, features, net.shape if net else None)
+    target = read_target(data, features, unlisted, net.shape if net else None)
     with options.executor_at(scheduler) as executor, progress_bar("move") as progress:
         model = tn.search(
             target, net, executor=executor, progress=progress, **_given(search_options)
@@ -152,15 +156,6 @@ def search(
 def _given(keywords: dict[str, Any]) -> dict[str, Any]:
     """Leave absent options to the library's own defaults."""
     return {name: value for name, value in keywords.items() if value is not None}
-
-
-def _read_target(data: str, features: str | None, shape: Sequence[int | None] | None) -> Any:
-    if features:
-        return tn.Samples(read_array(features), read_array(data))
-    if io.is_model_file(data):
-        return tn.load_model(data)
-    read = io.read_data(data, shape)
-    return tn.Entries(*read) if isinstance(read, io.Coordinates) else read
 
 
 @contextmanager

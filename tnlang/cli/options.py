@@ -85,6 +85,11 @@ _effort = click.option(
 _order = click.option(
     "--order", type=_einsum_path, metavar="PATH", help="A fixed order, such as '[(0,1),(0,1)]'."
 )
+unlisted = click.option(
+    "--unlisted",
+    type=click.Choice(["zero", "missing"]),
+    help="What the entries are that a list leaves out. Needed unless the file says.",
+)
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Share the work out on this Dask cluster."
 )

@@ -9,7 +9,6 @@ import click
 import tnlang as tn
 from tnlang import io
 from tnlang.cli import options
-from tnlang.cli.inputs import read_array
 
 
 def _axis_numbers(text: str) -> tuple[int, ...]:
@@ -43,5 +42,5 @@ def _axis_numbers(text: str) -> tuple[int, ...]:
 def project(data: str, k: int, output: str, **map_options: Any) -> None:
     """Project an array or a saved model to K numbers."""
     options.check_writable(output)
-    x = tn.load_model(data) if io.is_model_file(data) else read_array(data)
+    x = tn.load_model(data) if io.is_model_file(data) else io.read_array(data)
     io.write_array(output, tn.RandomProjection(x.shape, k, **map_options)(x))

@@ -11,40 +11,47 @@ import numpy as np
 
 from tnlang.errors import DataError, suggestion
 from tnlang.files import PathLike
-from tnlang.io.coordinates import Coordinates, read_tns
+from tnlang.io.coordinates import Coordinates
 from tnlang.io.guards import reading
 from tnlang.io.numpy_files import as_numbers, npz_keys, read_npy, read_npz_member
+from tnlang.io.tns import read_tns
 
 Wanted = Sequence[int | None] | None
 
 _ARCHIVES = (".npz", ".mat")
+_TEXTS = (".tns", ".tns.gz")
 _IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 _MOST_KEYS_LISTED = 12
 
 
 def read_data(name: PathLike, wanted: Wanted = None) -> np.ndarray | Coordinates:
-    """Read `FILE`, or the array `KEY` of `FILE:KEY`.
+    """Read `FILE`, or the array `KEY` of `FILE:KEY`. A sparse tensor stays a list of entries.
 
     `wanted` is the shape that the caller expects. It settles what a format leaves unsaid: a
     MATLAB array's number of axes, and the sizes of a coordinate list. It is not checked here.
     """
     path, key = _split_key(os.fspath(name))
-    suffix = path.suffix.lower()
-    if suffix in _ARCHIVES:
+    ending = path.name.lower()
+    if ending.endswith(_ARCHIVES):
         key = _choose_key(path, array_names(path), key)
-        return read_arrays(path, {key: wanted})[key]
-    with reading(path, "an image that Pillow reads" if suffix in _IMAGES else f"a {suffix} file"):
-        if suffix == ".npy":
+        return _read_members(path, {key: wanted})[key]
+    if ending.endswith(_TEXTS):
+        with reading(path, "a tensor as text in UTF-8"):
+            return _checked(read_tns(path, wanted))
+    if ending.endswith(_IMAGES):
+        with reading(path, "an image"):
+            return as_numbers(_read_image(path))
+    with reading(path, "a .npy file"):
+        if ending.endswith(".npy"):
             return as_numbers(read_npy(path))
-        if suffix == ".tns":
-            return read_tns(path, wanted)
-        if suffix in _IMAGES:
-            from tnlang.io.images import read_image
-
-            return as_numbers(read_image(path))
         raise DataError(
-            f"a data file's name must end in .npy, .npz, .mat, .tns or {', '.join(_IMAGES)}"
+            f"a data file's name must end in .npy, {', '.join(_ARCHIVES + _TEXTS + _IMAGES)}"
         )
+
+
+def read_array(name: PathLike, wanted: Wanted = None) -> np.ndarray:
+    """As `read_data`, with zeros for the entries that a list leaves out."""
+    return _dense(_split_key(os.fspath(name))[0], read_data(name, wanted))
 
 
 def array_names(name: PathLike) -> list[str]:
@@ -56,26 +63,48 @@ def array_names(name: PathLike) -> list[str]:
             with zipfile.ZipFile(path) as archive:
                 return npz_keys(archive)
         if suffix == ".mat":
-            from tnlang.io.matlab import mat_shapes
+            from tnlang.io.matlab import mat_names
 
-            return list(mat_shapes(path))
+            return mat_names(path)
         raise DataError("only .npz and .mat files hold arrays by name")
 
 
 def read_arrays(name: PathLike, wanted: Mapping[str, Wanted]) -> dict[str, np.ndarray]:
     """Some of the `array_names` of a file, each with the shape that the caller expects."""
     path = Path(name)
+    return {key: _dense(path, data) for key, data in _read_members(path, wanted).items()}
+
+
+def _read_members(path: Path, wanted: Mapping[str, Wanted]) -> dict[str, np.ndarray | Coordinates]:
     with reading(path, f"a {path.suffix} file"):
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(path) as archive:
                 return {key: as_numbers(read_npz_member(archive, key)) for key in wanted}
-        from tnlang.io.matlab import read_mat_variables, with_axis_count
+        from tnlang.io.matlab import read_mat_variables
 
-        arrays = read_mat_variables(path, list(wanted))
-        return {
-            key: with_axis_count(as_numbers(array), None if shape is None else len(shape))
-            for (key, shape), array in zip(wanted.items(), arrays, strict=True)
-        }
+        return {key: _checked(data) for key, data in read_mat_variables(path, wanted).items()}
+
+
+def _read_image(path: Path) -> np.ndarray:
+    """The contents pick the reader, since converters often leave the wrong ending."""
+    with path.open("rb") as file:
+        is_tiff = file.read(2) in (b"II", b"MM")
+    if is_tiff:
+        from tnlang.io.tiff import read_tiff
+
+        return read_tiff(path)
+    from tnlang.io.images import read_image
+
+    return read_image(path)
+
+
+def _checked(data: np.ndarray | Coordinates) -> np.ndarray | Coordinates:
+    return data if isinstance(data, Coordinates) else as_numbers(data)
+
+
+def _dense(path: Path, data: np.ndarray | Coordinates) -> np.ndarray:
+    with reading(path, "a list of entries"):
+        return data.to_dense() if isinstance(data, Coordinates) else data
 
 
 def _split_key(name: str) -> tuple[Path, str | None]:

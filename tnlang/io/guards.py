@@ -31,15 +31,26 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except MemoryError:
         raise LimitError(f"{path}: its contents do not fit in memory") from None
+    except EOFError:
+        raise DataError(f"{path}: it is cut short") from None
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path}: it is not {kind} ({error})") from None
+    except ImportError as error:
+        raise Error(
+            f"{path}: a library that reads it is not installed properly: {error}"
+        ) from error
     except Exception as error:  # on damaged bytes the libraries raise errors of every type
-        raise DataError(f"{path}: the file is damaged, or is not {kind} ({error})") from error
+        raise DataError(f"{path}: it is cut short, damaged or not {kind} ({error})") from error
 
 
 def check_fits_memory(shape: Sequence[int], bytes_per_entry: int) -> None:
     """Refuse an array by its declared shape, before anything is allocated."""
-    needed = math.prod(shape) * bytes_per_entry
+    check_room(f"an array of shape {tuple(shape)}", math.prod(shape) * bytes_per_entry)
+
+
+def check_room(what: str, needed: int) -> None:
     if needed > _SURELY_AVAILABLE and needed > (available := available_memory()):
         raise LimitError(
-            f"an array of shape {tuple(shape)} needs {format_bytes(needed)}, "
+            f"{what} needs {format_bytes(needed)}, "
             f"but {format_bytes(available)} of memory is available"
         )
