@@ -6,6 +6,7 @@ Plans depend only on these fixed figures, never on a clock, so they repeat.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 
 from tnlang.planning.backend import Backend
@@ -180,27 +181,33 @@ def step_time(contraction: Contraction, step: Step, backend: Backend) -> float:
 
 def tree_time(tree: Tree) -> float:
     """A tree's likely time, before its layouts are chosen. It is the same on every machine."""
-    size, labels = tree.contraction.size, tree.labels
-    sizes = [min(size(held), LARGEST) for held in labels]
+    sizes = tree.sizes
+    if max(sizes) > LARGEST or max(tree.flops, default=0) > LARGEST:
+        return float(LARGEST)
     # Work on static operands is stored, so it must not make them very much larger.
     most_stored = max(_MOST_STORED, 4 * sum([sizes[n] for n in tree.contraction.static]))
     total = 0.0
-    for product, (left, right), summed in tree.products():
-        time = traffic_time(sizes[left]) + traffic_time(sizes[right]) + traffic_time(sizes[product])
+    for (product, (left, right), summed), flops in zip(tree.products(), tree.flops, strict=True):
+        time = _product_time(sizes[left], sizes[right], sizes[product], flops)
         if summed:
-            shared = min(size(labels[left] & labels[right]), LARGEST)
-            k = min(size(summed), LARGEST)
-            m, n = sorted((sizes[left] // shared, sizes[right] // shared))
-            time += matmul_time(shared // k, m, k, n, (False, False), Backend())
-            time += sum([_permuting(tree, t, summed) * sizes[t] for t in (left, right)])
-        else:
-            time += MATMUL_CALL + 0.4 * sizes[product]
+            time += _permuting(tree, left, summed) * sizes[left]
+            time += _permuting(tree, right, summed) * sizes[right]
         if tree.static[product]:
             time *= STATIC_SHARE if sizes[product] <= most_stored else 1 / STATIC_SHARE
         total += time
     if tree.pairs and _interleaves(tree):
         total += 0.3 * sizes[-1]
     return total
+
+
+@lru_cache(maxsize=4096)
+def _product_time(left: int, right: int, result: int, flops: int) -> float:
+    """From the sizes of two factors and of their product."""
+    time = traffic_time(left) + traffic_time(right) + traffic_time(result)
+    if flops == result:
+        return time + MATMUL_CALL + 0.4 * result
+    m, n = sorted((flops // left, flops // right))
+    return time + matmul_time(result // (m * n), m, flops // result, n, (False, False), Backend())
 
 
 def _permuting(tree: Tree, factor: int, summed: set[int]) -> float:

@@ -98,7 +98,7 @@ class _Search:
             if key not in quickest or option.time < quickest[key].time:
                 quickest[key] = option
         summed, output, end = self.summed_next[product], self.contraction.output, self.end
-        size = self.tree.size(product)
+        size = self.tree.sizes[product]
 
         def outlook(choice: _Choice) -> float:
             layout = choice.layout
@@ -138,14 +138,14 @@ class _Search:
     def _entrywise(
         self, product: int, pair: tuple[int, int], summed: set[int]
     ) -> Iterator[_Choice]:
-        small, large = sorted(pair, key=self.tree.size)
+        small, large = sorted(pair, key=self.tree.sizes.__getitem__)
         labels = self.tree.labels
         batch = (labels[small] & labels[large]) - summed
         if summed and not batch:
             return
         origin, share = self.choices[small][0], self._share(product)
         may_repeat = self.backend.is_numpy and not summed
-        tiny = may_repeat and self.tree.size(product) <= _LARGEST_TINY_PRODUCT
+        tiny = may_repeat and self.tree.sizes[product] <= _LARGEST_TINY_PRODUCT
         for choice in self.choices[large]:
             layouts = [choice.layout]
             if batch and (choice is self.choices[large][0]):  # the batch last makes long runs
@@ -172,7 +172,7 @@ class _Search:
                     self._read(t, c, c.layout) for t, c in ((large, choice), (small, origin))
                 ]
                 time = sum(r.time for r in readings) + share * (
-                    costs.DOT_CALL + self.tree.size(product)
+                    costs.DOT_CALL + self.tree.sizes[product]
                 )
                 for a, b in (readings, readings[::-1]):
                     yield _Choice(
@@ -193,7 +193,7 @@ class _Search:
     def _matrix_products(
         self, product: int, pair: tuple[int, int], summed: set[int]
     ) -> Iterator[_Choice]:
-        small, large = sorted(pair, key=self.tree.size)
+        small, large = sorted(pair, key=self.tree.sizes.__getitem__)
         batch = (self.tree.labels[small] & self.tree.labels[large]) - summed
         inners = [
             choice.layout[run]
@@ -202,8 +202,8 @@ class _Search:
         ]
         inners = inners or [tuple([x for x in self.choices[large][0].layout if x in summed])]
         size, share = self.size, self._share(product)
-        elements = self.tree.size(product)
-        traffic = sum(costs.traffic_time(self.tree.size(t)) for t in (*pair, product))
+        elements = self.tree.sizes[product]
+        traffic = sum(costs.traffic_time(self.tree.sizes[t]) for t in (*pair, product))
         found = []
         for inner in list(dict.fromkeys(inners))[:3]:
             k = size(inner)

@@ -1,216 +1,190 @@
-"""Finding good orders: cotengra and two heuristics propose them, and the time model ranks them.
+"""Finding good orders: heuristics propose them, annealing improves them, the time model ranks them.
 
-The search goes on while it costs less than the calls it will serve. Its cost is estimated from the
-trials made, never read from a clock, so one seed gives one order.
+The search goes on while it costs less than the calls that it will serve.
 """
 
 from __future__ import annotations
 
+import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import cycle, islice
 from typing import Any
 
-from tnlang.planning import heuristics
+from tnlang.errors import LimitError
+from tnlang.planning.annealing import anneal
+from tnlang.planning.budget import USUAL_CALLS, Meter, planning_budget
 from tnlang.planning.contraction import Contraction, Layout
-from tnlang.planning.costs import LARGEST, tree_time
+from tnlang.planning.costs import DOT_CALL, tree_time
+from tnlang.planning.elimination import eliminate
+from tnlang.planning.exhaustive import best_orders, exhaustive_work
+from tnlang.planning.greedy import greedy, sweep
 from tnlang.planning.tree import Order, Tree
+from tnlang.planning.trials import GaveUp, Trial, pass_work
 
-# Nanoseconds of planning, per operand.
-_GREEDY_TRIAL = 15e3
-_ELIMINATION_TRIAL = 80e3
-_ANNEALING_SWEEP = 8e3
-_RECONFIGURATION = 1e6  # per subtree
+_ONE_PASS = 10e3  # work for each operand
+_ELIMINATION = 30e3  # and for each label
 
-_MOST_TRIALS_IN_A_ROUND = 64
-_MOST_FOR_OPTIMAL = 10
-_MOST_FOR_REFINING = 1500  # cotengra's trees recurse, and take quadratic memory
-_ABSURD_TIME = 1e50  # no search will bring this within reach
-_USUAL_BUDGET = 2e9
-_LARGEST_BUDGET = 20e9
-USUAL_CALLS = 20_000
-
-
-def planning_budget(time: float, calls: int) -> float:
-    """The nanoseconds worth spending on a plan whose calls take `time` each."""
-    patience = max(1, calls / USUAL_CALLS)
-    return min(calls * time / 2, patience * min(max(_USUAL_BUDGET, time / 2), _LARGEST_BUDGET))
+_FEW_OPERANDS = 5  # an exhaustive search costs no more than two passes
+_MOST_FOR_EXHAUSTIVE = 11
+_RIVALS = 6
+# What a written element costs in multiply-adds. It varies, so several values give rival orders.
+_WRITE_COSTS = (16, 2, 64, 256)
+_ANNEALED_WRITE_COSTS = (16, 4)
+_HOPELESS_GROWTH = 96  # labels beyond those of any operand; no search or slicing makes up for them
+_FEWEST_CALLS = 0.01  # even the quickest planning passes over a ruinous order
+_LEAST_STEP_TIME = 1.5 * DOT_CALL  # no order improves much on steps as quick as this
+_SMALLEST_FOR_DISSECTION = 0.1e9  # work in a round; it must repay importing SciPy
 
 
 @lru_cache(maxsize=8192)
 def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
     """The best few orders for `calls` calls, with their estimated times, the quickest first."""
-    search = _Search(contraction, calls, seed)
-    search.run()
+    most_work = planning_budget(math.inf, max(calls, 1)) + 2 * _ONE_PASS * len(contraction.operands)
+    search = _Search(contraction, calls, seed, Meter("planning the order"), most_work)
+    search.start()
+    search.regroup()
+    search.improve()
     ranked = sorted(search.times, key=search.times.__getitem__)
     # A sweep from the first operand reads row-major arrays as they lie, which only layouts reveal.
-    ranked.sort(key=lambda order: order != search.best and order != search.first_sweep)
-    return tuple([(search.times[order], order) for order in ranked[:6]])
+    ranked[1:] = sorted(ranked[1:], key=lambda order: order != search.first_sweep)
+    return tuple([(search.times[order], order) for order in ranked[:_RIVALS]])
 
 
-def refined_order(contraction: Contraction, order: Order, seed: int) -> Order:
-    """An order adapted to changed sizes, at a small fixed effort."""
-    search = _Search(contraction, USUAL_CALLS, seed)
-    search.offer(order)
-    if 2 < search.count <= _MOST_FOR_REFINING:
-        search.refine(order, 4, random.Random(seed))
+def adapted(piece: Contraction, order: Order, work: float, seed: int, meter: Meter) -> Tree:
+    """The tree of an order, improved in about so much work for sizes that have changed."""
+    search = _Search(piece, USUAL_CALLS, seed, meter, meter.spent + 2 * work)
+    search.offer(Tree(piece, order))
+    search.attempt(0, anneal, search.best, work, _WRITE_COSTS[0], search.rng)
     return search.best
 
 
 class _Search:
-    def __init__(self, contraction: Contraction, calls: int, seed: int) -> None:
-        self.contraction, self.calls, self.seed = contraction, calls, seed
+    def __init__(
+        self, contraction: Contraction, calls: float, seed: int, meter: Meter, most_work: float
+    ) -> None:
+        self.contraction, self.seed, self.meter = contraction, seed, meter
+        self.calls = max(calls, _FEWEST_CALLS)
         self.count = len(contraction.operands)
+        widest = max(map(len, (*contraction.operands, contraction.output)))
+        self.most_labels = widest + _HOPELESS_GROWTH
+        # Readings of the meter: at the start, at the latest, and at what the best order is worth.
+        self.first_reading, self.most_work, self.budget = meter.spent, most_work, most_work
         self.times: dict[Order, float] = {}
-        self.best: Order = ()
-        self.first_sweep: Order = ()
-        self.spent = 0.0
+        self.first_sweep: Order | None = None
+        self.best: Tree
+        self.time = math.inf
 
     @cached_property
-    def finders(self) -> Any:
-        from cotengra.pathfinders import path_basic  # slow to import
+    def rng(self) -> random.Random:
+        return random.Random(self.seed)
 
-        return path_basic
-
-    @cached_property
-    def problem(self) -> tuple[list[list[str]], list[str], dict[str, float]]:
-        """The contraction in cotengra's terms, with one character for each label."""
-        from cotengra import get_symbol
-
-        symbols = [get_symbol(label) for label in range(len(self.contraction.sizes))]
-        return (
-            [[symbols[x] for x in sorted(labels)] for labels in Tree(self.contraction).labels],
-            [symbols[label] for label in self.contraction.output],
-            # Floats overflow to inf in cotengra's scores, where long integers would raise.
-            {
-                s: float(min(size, LARGEST))
-                for s, size in zip(symbols, self.contraction.sizes, strict=True)
-            },
-        )
-
-    def run(self) -> None:
+    def start(self) -> None:
+        """Find a first order, by methods that take one pass."""
         if self.count <= 2:
-            self.offer(((0, 1),)[: self.count - 1])
+            self.offer(Tree(self.contraction, [(0, 1)][: self.count - 1]))
             return
-        self.offer_path(self.finders.optimize_greedy(*self.problem, use_ssa=True))
-        if self.can_afford(2 * _GREEDY_TRIAL * self.count):
-            self.offer(heuristics.sweep(self.contraction, self.count - 1))
-            self.first_sweep = heuristics.sweep(self.contraction, 0)
-            self.offer(self.first_sweep)
-        if 1 < len(self.contraction.static) < self.count:
-            self.fold_static_first()
-        output = self.contraction.output
-        if len(output) > 1 and self.contraction.size(output) > self.times[self.best] / 4:
-            self.split_at_the_output()
-        if self.times[self.best] > _ABSURD_TIME:
-            self.offer(heuristics.elimination(self.contraction, random.Random(self.seed)))
-        if self.times[self.best] > _ABSURD_TIME:
+        one_pass = _ONE_PASS * self.count
+        if self.count <= _FEW_OPERANDS:
+            self.search_exhaustively(_WRITE_COSTS[0])
+        else:
+            self.attempt(0, greedy)
+        self.first_sweep = self.attempt(one_pass, sweep, 0)
+        self.attempt(one_pass, greedy, True)
+        self.attempt(one_pass, sweep, self.count - 1)
+        if not self.times:
+            self.attempt(0, eliminate, self.rng)
+        if not self.times:
+            raise LimitError(
+                "the network is too tangled: every order tried needs an intermediate with more "
+                f"than {self.most_labels} indices, or more flops than can be planned"
+            )
+
+    def regroup(self) -> None:
+        """Try orders that make one tensor of a group of operands, for reasons that flops miss."""
+        operands, output, _, static = self.contraction
+        size, work = self.contraction.size, 2 * _ONE_PASS * self.count
+        if 1 < len(static) < self.count:  # their product is made only once
+            edge = self.boundary(sorted(static))
+            if len(edge) <= self.most_labels and size(edge) < 10 * self.time:
+                self.attempt(0, self.by_groups, [sorted(static)])
+        if self.can_afford(work) and len(output) > 1 and size(output) > self.time / 4:
+            # A last product that joins the output's first half to its second needs no copy.
+            middle = min(range(1, len(output)), key=lambda n: size(output[:n]) + size(output[n:]))
+            is_early = list(map(set(output[middle:]).isdisjoint, operands))
+            halves = [[n for n in range(self.count) if is_early[n] == x] for x in (True, False)]
+            if halves[0] and self.count > 2:
+                self.attempt(work, self.by_groups, halves)
+
+    def improve(self) -> None:
+        if self.count <= 2:
             return
-        if not (self.count <= _MOST_FOR_OPTIMAL and self.search_exhaustively()):
+        if self.count <= _MOST_FOR_EXHAUSTIVE and self.can_afford(exhaustive_work(self.count)):
+            for write_cost in _WRITE_COSTS[self.count <= _FEW_OPERANDS :]:
+                if self.can_afford(exhaustive_work(self.count)):
+                    self.search_exhaustively(write_cost)
+        elif self.count > _FEW_OPERANDS and self.time > _LEAST_STEP_TIME * self.count:
             self.search_in_rounds()
 
-    def can_afford(self, cost: float) -> bool:
-        """Whether some more planning would pay; if so, it counts as spent."""
-        if self.spent + cost > planning_budget(self.times[self.best], self.calls):
-            return False
-        self.spent += cost
-        return True
-
-    def offer(self, order: Order | None) -> None:
-        if order is not None and order not in self.times:
-            self.times[order] = time = tree_time(Tree(self.contraction, order))
-            if time <= self.times.get(self.best, time):
-                self.best = order
-
-    def offer_path(self, path: Iterable[Sequence[int]]) -> Order:
-        order = order_from_path(path, self.count)
-        self.offer(order)
-        return order
-
-    def search_exhaustively(self) -> bool:
-        # Each objective weighs a written element as so many multiply-adds.
-        for number, weight in enumerate((16, 2, 64, 256)):
-            # The first search gains most, so the others must be easier to afford.
-            if not self.can_afford(1500 * 3**self.count * (4 if number else 1)):
-                return number > 0
-            self.offer_path(
-                self.finders.optimize_optimal(
-                    *self.problem,
-                    minimize=f"combo-{weight}",
-                    search_outer=self.count <= 6,
-                    cost_cap=int(min(self.times[self.best] * 4, 1e30)),
-                    use_ssa=True,
-                )
-            )
-        return True
+    def search_exhaustively(self, write_cost: int) -> None:
+        self.meter.spend(exhaustive_work(self.count))
+        for order in islice(best_orders(Tree(self.contraction), write_cost), _RIVALS):
+            self.offer(tree := Tree(self.contraction, order))
+            self.meter.spend(pass_work(tree))
+            if not self.can_afford(self.meter.spent):
+                return
 
     def search_in_rounds(self) -> None:
-        rng, count = random.Random(self.seed), self.count
-        has_hyperedges = max(Tree(self.contraction).holders, default=0) > 2
-        trials, stale_rounds = 1, 0
-        while self.can_afford((2 * _GREEDY_TRIAL * trials + _ELIMINATION_TRIAL) * count):
-            before = self.times[self.best]
-            path, _ = self.finders.optimize_random_greedy_track_flops(
-                *self.problem, ntrials=2 * trials, seed=rng.getrandbits(32), use_ssa=True
-            )
-            newcomer = self.offer_path(path) if path else self.best
-            self.offer(heuristics.elimination(self.contraction, rng))
-            for _ in range(trials // 2):
-                if self.can_afford(_ELIMINATION_TRIAL * count):
-                    self.offer(
-                        heuristics.elimination(self.contraction, rng)
-                        if has_hyperedges and rng.random() < 0.8
-                        else heuristics.sweep(self.contraction, rng.randrange(count))
-                    )
-            if trials >= 2 and count <= _MOST_FOR_REFINING:
-                for order in dict.fromkeys((self.best, newcomer)):
-                    self.refine(order, trials, rng)
-            stale_rounds = stale_rounds + 1 if self.times[self.best] > 0.99 * before else 0
-            patience = 2 if self.best_stays_small() else 5
-            if stale_rounds >= patience and self.spent > self.times[self.best] / 8:
+        """Try fresh starts, then anneal the best tree. Each round is twice as long as the last."""
+        work, stale_rounds = _ONE_PASS * self.count, 0
+        elimination = work / 2 + _ELIMINATION * len(self.contraction.sizes)
+        for write_cost in cycle(_ANNEALED_WRITE_COSTS):
+            before = self.time
+            self.attempt(elimination, eliminate, self.rng)
+            if work > _SMALLEST_FOR_DISSECTION and self.can_afford(work):
+                from tnlang.planning.dissection import dissect
+
+                self.attempt(work / 4, dissect, self.rng)
+            if not self.can_afford(2 * _ONE_PASS * self.count):
                 return
-            trials = min(2 * trials, _MOST_TRIALS_IN_A_ROUND)
+            if not self.can_afford(2 * work):
+                work = self.budget - self.meter.spent
+            self.attempt(work / 2, anneal, self.best, work, write_cost, self.rng)
+            stale_rounds = stale_rounds + 1 if self.time > 0.99 * before else 0
+            if stale_rounds >= (2 if self.best_stays_small() else 6):
+                return
+            work *= 2
 
     def best_stays_small(self) -> bool:
         """Whether no product outgrows the operands and the result, which leaves little to gain."""
-        tree = Tree(self.contraction, self.best)
-        sizes = [tree.size(tensor) for tensor in range(len(tree.labels))]
+        sizes = self.best.sizes
         return max(sizes) <= max(*sizes[: self.count], sizes[-1])
 
-    def refine(self, order: Order, trials: int, rng: random.Random) -> None:
-        """Anneal a tree, then solve its costliest subtrees exactly."""
-        from cotengra import ContractionTree
+    def can_afford(self, work: float) -> bool:
+        return self.meter.spent + work <= self.budget
 
-        sweeps, subtrees = 16 * trials, min(4 * trials, self.count)
-        products = Tree(self.contraction, order).labels[self.count :]
-        # Both methods slow down with the number of labels that tensors hold.
-        annealing = _ANNEALING_SWEEP * sweeps * sum(max(1, len(held) / 6) for held in products)
-        reconfiguring = _RECONFIGURATION * subtrees * max(1, max(map(len, products)) / 16) ** 2
-        if not self.can_afford(annealing + reconfiguring):
-            return
-        tree: Any = ContractionTree.from_path(*self.problem, ssa_path=order)
-        options = {"minimize": "combo-16", "seed": rng.getrandbits(32), "inplace": True}
-        tree.simulated_anneal(tsteps=8, numiter=sweeps // 8, tstart=1, **options)
-        self.offer_path(tree.get_ssa_path())
-        exact = self.finders.OptimalOptimizer(minimize="combo-16", accel=False)
-        tree.subtree_reconfigure(subtree_size=7, maxiter=subtrees, optimize=exact, **options)
-        self.offer_path(tree.get_ssa_path())
+    def attempt(self, work: float, method: Callable[..., None], *options: Any) -> Order | None:
+        """Offer a method's order if its likely work is affordable. A long overrun stops it."""
+        if work and not self.can_afford(work):
+            return None
+        most_work = max(self.budget, self.meter.spent + 3 * work) if work else self.most_work
+        trial = Trial(self.contraction, self.meter, most_work, self.most_labels)
+        try:
+            method(trial, *options)
+        except (GaveUp, LimitError):
+            return None
+        return self.offer(trial)
 
-    def fold_static_first(self) -> None:
-        """Offer the order that multiplies all the static operands, once, before the others."""
-        static = sorted(self.contraction.static)
-        if self.contraction.size(self.boundary(static)) < 10 * self.times[self.best]:
-            self.offer_groups([static], [n for n in range(self.count) if n not in static])
-
-    def split_at_the_output(self) -> None:
-        """Offer an order whose last product joins the output's first half to its second."""
-        operands, output, _, _ = self.contraction
-        size = self.contraction.size
-        middle = min(range(1, len(output)), key=lambda at: size(output[:at]) + size(output[at:]))
-        late = [n for n, layout in enumerate(operands) if set(layout) & set(output[middle:])]
-        early = [n for n in range(self.count) if n not in late]
-        if early and self.can_afford(2 * _GREEDY_TRIAL * self.count):
-            self.offer_groups([early, late], [])
+    def offer(self, tree: Tree) -> Order:
+        order = tuple(tree.pairs)
+        if order not in self.times:
+            self.times[order] = time = tree_time(tree)
+            if time < self.time:
+                self.best, self.time = tree, time
+                worth = planning_budget(time, self.calls)
+                self.budget = min(self.first_reading + worth, self.most_work)
+        return order
 
     def boundary(self, group: list[int]) -> Layout:
         operands, output, _, _ = self.contraction
@@ -218,31 +192,21 @@ class _Search:
         outside = set(output).union(*[x for n, x in enumerate(operands) if n not in members])
         return tuple(sorted({label for n in group for label in operands[n] if label in outside}))
 
-    def offer_groups(self, groups: list[list[int]], rest: list[int]) -> None:
-        """Offer the order that makes one tensor of each group, then multiplies all that is left."""
-        tree = Tree(self.contraction)
+    def by_groups(self, tree: Trial, groups: list[list[int]]) -> None:
+        """Make one tensor of each group, then multiply all that is left."""
 
         def multiply(tensors: list[int], output: Layout) -> int:
             operands = tuple([tuple(sorted(tree.labels[tensor])) for tensor in tensors])
             part = Contraction(operands, output, self.contraction.sizes)
+            most_work = (self.meter.spent + self.most_work) / 2
+            search = _Search(part, min(self.calls, 10), self.seed, self.meter, most_work)
+            search.start()
+            search.improve()
             tensors = list(tensors)
-            for left, right in find_orders(part, min(self.calls, 10), self.seed)[0][1]:
+            for left, right in search.best.pairs:
                 tensors.append(tree.multiply(tensors[left], tensors[right]))
             return tensors[-1]
 
+        rest = sorted(set(range(self.count)).difference(*groups))
         products = [multiply(group, self.boundary(group)) for group in groups]
         multiply(rest + products, self.contraction.output)
-        self.offer(tuple(tree.pairs))
-
-
-def order_from_path(path: Iterable[Sequence[int]], count: int) -> Order:
-    """Pairs from a path whose steps may also take one tensor, or more than two."""
-    numbers = list(range(count))
-    pairs: list[tuple[int, int]] = []
-    for step in path:
-        product, *rest = [numbers[tensor] for tensor in step]
-        for other in rest:
-            pairs.append((product, other))
-            product = count + len(pairs) - 1
-        numbers.append(product)
-    return tuple(pairs)

@@ -10,20 +10,22 @@ from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
 from tnlang.planning import slicing
 from tnlang.planning.backend import Backend
+from tnlang.planning.budget import Meter, tuning_budget
 from tnlang.planning.contraction import Contraction
-from tnlang.planning.costs import tree_time
+from tnlang.planning.costs import LARGEST, tree_time
 from tnlang.planning.layout_search import search_layouts
 from tnlang.planning.layouts import lay_out
-from tnlang.planning.order import find_orders, planning_budget, refined_order
+from tnlang.planning.order import adapted, find_orders
 from tnlang.planning.plan import Plan
 from tnlang.planning.reverse import reverse
 from tnlang.planning.tree import Order, Tree, depth_first
+from tnlang.planning.trials import pass_work
 
 MOST_SLICES = 2**22
 _LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and unit of beam
 _FEW_OPERANDS = 12
 _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
-_ADAPTING_BUDGET = 1e9  # nanoseconds
+_SLOW_PASS = 20e6  # nanoseconds of planning
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,16 @@ class Request:
 
 def quick_plan(contraction: Contraction, calls: int) -> Plan:
     """A plan at the least cost in planning: networks of like sizes share one order."""
-    rough = tuple([round(2 ** (round(2 * math.log2(size)) / 2)) for size in contraction.sizes])
+    rough = tuple(map(_roughly, contraction.sizes))
     similar = Contraction(contraction.operands, contraction.output, rough)
     _, order = find_orders(similar, calls, 0)[0]
     return Plan(contraction, contraction, order, lay_out(Tree(contraction, order), broadcast=True))
+
+
+@lru_cache(maxsize=1024)
+def _roughly(size: int) -> int:
+    """The nearest power of the square root of two."""
+    return round(2 ** (round(2 * math.log2(min(size, LARGEST))) / 2))
 
 
 @lru_cache(maxsize=64)
@@ -52,22 +60,26 @@ def fastest_plan(request: Request) -> Plan:
     """The best plan found, whatever memory it needs."""
     whole = request.contraction
     orders = _orders(request)
-    budget = planning_budget(orders[0][0], request.calls)
-    # How many searches with a beam of one the budget would pay for.
-    searches = int(budget / 2 / _layout_search_time(whole, orders[0][1])) if budget > 1e6 else 0
-    if orders[0][0] > _HOPELESS_TIME:
-        searches = 0
+    time, first = orders[0]
+    budget = tuning_budget(time, request.calls) / 2
+    if time > _HOPELESS_TIME or budget < _LAYOUT_SEARCH * 4 * len(whole.operands):
+        return build_plan(request, first, whole.sizes, beam=0)
+    work = _layout_search_work(Tree(whole, first))
+    searches = int(budget / work)  # with a beam of one
     if searches < 4:
-        return build_plan(request, orders[0][1], whole.sizes, beam=min(searches, 2))
+        return build_plan(request, first, whole.sizes, beam=min(searches, 2))
 
-    rivals = [order for time, order in orders if time <= 1.5 * orders[0][0]]
+    rivals = [order for rival, order in orders if rival <= 1.5 * time]
     options = [(order, whole.sizes) for order in rivals]
     if request.derivatives is None and not request.copied and request.backend.is_numpy:
         blockings = [(o, sizes) for o in rivals[:3] for sizes in slicing.cache_blockings(whole, o)]
         options[2:2] = blockings
     is_small = len(whole.operands) <= _FEW_OPERANDS
     beam = min(searches // 4, 8 if is_small else 2)
-    plans = [build_plan(request, *option, beam) for option in options[: searches // (2 * beam)]]
+    meter, plans = Meter("planning the layouts"), []
+    for option in options[: searches // (2 * beam)]:
+        plans.append(build_plan(request, *option, beam))
+        meter.spend(beam * work)
     best = min(plans, key=lambda plan: plan.time)
     if not is_small and searches >= 16:
         plans = [best, build_plan(request, best.order, best.piece.sizes, beam=4)]
@@ -81,18 +93,25 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
     plan = fastest_plan(request)
     if plan.peak * itemsize <= limit:
         return plan
+    orders = [order for _, order in _orders(request)[:3]]
     # Stored work on static operands is the first thing to give up.
     request = replace(request, contraction=whole._replace(static=frozenset()))
     # Slices could fill the limit to the brim, but BLAS and stored indices take a little too.
     room = limit // itemsize
     room -= (room - whole.size(whole.output)) // 32
-    budget = planning_budget(plan.time, request.calls)
-    orders = [order for _, order in _orders(request)[: 3 if budget > _ADAPTING_BUDGET / 10 else 1]]
-    if plan.peak > limit * MOST_SLICES**2:  # not worth a try
-        orders = []
-    plans = [_sliced(request, order, room, adapt=False) for order in orders]
-    if request.order is None and budget > _ADAPTING_BUDGET and plan.time < _HOPELESS_TIME:
-        plans += [_sliced(request, order, room, adapt=True) for order in orders]
+    budget, meter = tuning_budget(plan.time, request.calls), Meter("planning the slices")
+    excess = math.log2(plan.peak) - math.log2(room)
+    plans = []
+    if excess < 2 * math.log2(MOST_SLICES):  # or else not worth a try
+        plans.append(_sliced(request, orders[0], room, meter))
+        one_try = meter.spent
+        for order in orders[1:]:
+            if meter.spent + one_try < budget / 4:
+                plans.append(_sliced(request, order, room, meter))
+        most_cuts = min(2 * excess + 2, math.log2(MOST_SLICES))
+        adapting = (budget * 3 / 4 - meter.spent) / most_cuts
+        if request.order is None and adapting > one_try and plan.time < _HOPELESS_TIME:
+            plans.append(_sliced(request, orders[0], room, meter, adapting))
     if not any(plans):
         raise LimitError(
             f"the best order found needs {format_bytes(plan.peak * itemsize)} and "
@@ -100,7 +119,7 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
             f"under the memory limit of {format_bytes(limit)}"
         )
     best = min(filter(None, plans), key=lambda plan: plan.time)
-    if budget > 4 * _layout_search_time(whole, best.order):
+    if budget > 4 * _layout_search_work(Tree(best.piece, best.order)):
         tuned = build_plan(request, best.order, best.piece.sizes, beam=4)
         if tuned.peak <= room:
             return tuned
@@ -115,9 +134,8 @@ def _check_result_fits(elements: int, limit: int, itemsize: int) -> None:
         )
 
 
-def _layout_search_time(contraction: Contraction, order: Order) -> float:
-    products = Tree(contraction, order).labels[len(contraction.operands) :]
-    return _LAYOUT_SEARCH * (4 + sum(len(labels) + 1 for labels in products))
+def _layout_search_work(tree: Tree) -> float:
+    return _LAYOUT_SEARCH * (4 + len(tree.pairs) + tree.labels_held)
 
 
 def _orders(request: Request) -> tuple[tuple[float, Order], ...]:
@@ -126,29 +144,40 @@ def _orders(request: Request) -> tuple[tuple[float, Order], ...]:
     return ((tree_time(Tree(request.contraction, request.order)), request.order),)
 
 
-def _sliced(request: Request, order: Order, most_elements: int, adapt: bool) -> Plan | None:
-    """Cut ever finer until the plan fits. With `adapt`, the order follows each cut."""
+def _sliced(
+    request: Request, order: Order, room: int, meter: Meter, adapting: float = 0
+) -> Plan | None:
+    """Cut ever finer until the plan fits. With work for `adapting`, the order follows each cut."""
     whole = request.contraction
-    sizes: tuple[int, ...] | None = whole.sizes
-    while sizes is not None:
-        if math.prod(-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)) > MOST_SLICES:
+    tree = Tree(whole, order)
+    work, cuts, cuts_to_wait = pass_work(tree), slicing.finer_cuts(whole, tree), 0.0
+    meter.spend(2 * work)
+    while cut := next(cuts, None):
+        sizes, largest = cut
+        meter.spend(work / 4)
+        if math.prod([-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)]) > MOST_SLICES:
             break
-        piece = whole.resized(sizes)
-        if adapt:
-            order = refined_order(piece, order, request.seed)
-        tree = Tree(piece, order)
-        if all(tree.size(product) <= most_elements for product, _, _ in tree.products()):
+        if adapting and sizes != whole.sizes:
+            tree = adapted(whole.resized(sizes), order, adapting, request.seed, meter)
+            order, cuts = tuple(tree.pairs), slicing.finer_cuts(whole, tree)
+            _, largest = next(cuts)
+        cuts_to_wait -= 1
+        if cuts_to_wait < 1 and largest <= math.log2(room):
             plan = build_plan(request, order, sizes, beam=0)
-            if plan.peak <= most_elements:
+            if plan.peak <= room:
                 return plan
-        sizes = slicing.cut_finer(whole, tree)
+            # A cut at best halves the peak. Where plans are slow to build, it pays to cut too fine.
+            meter.spend(5 * work)
+            cuts_to_wait = max(math.log2(plan.peak) - math.log2(room), work / _SLOW_PASS)
     return None
 
 
 def build_plan(request: Request, order: Order, sizes: tuple[int, ...], beam: int) -> Plan:
     whole, wanted = request.contraction, request.derivatives
     piece = whole if sizes == whole.sizes else whole.resized(sizes)
-    tree = Tree(piece, depth_first(piece, order) if len(order) > 3 else order)
+    tree = Tree(piece, order)
+    if len(order) > 3 and (frugal := depth_first(tree)) != order:
+        tree = Tree(piece, frugal)
     if beam:
         steps = search_layouts(tree, beam, request.backend, reversible=wanted is not None)
     else:

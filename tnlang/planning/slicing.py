@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tnlang.planning import costs
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.tree import Order, Tree
+
+Floats = NDArray[np.float64]
+
+_MOST_CANDIDATES = 64
 
 
 def chunk_size(size: int, most: int) -> int:
@@ -20,47 +27,66 @@ def chunk_size(size: int, most: int) -> int:
     return -(-size // fewest)
 
 
-def cut_finer(whole: Contraction, piece: Tree) -> tuple[int, ...] | None:
-    """Halve the chunks of the label that shrinks the large tensors most for the work it repeats."""
-    sizes, size = piece.contraction.sizes, piece.contraction.size
-    count = len(whole.operands)
-    tensors = [*map(set, piece.contraction.operands), *piece.labels[count:]]
-    # Operands take no memory of the plan's, unless they are cut or drawn.
-    weights = [size(labels) ** 2 // (1 if n >= count else 4) for n, labels in enumerate(tensors)]
-    products = [piece.labels[left] | piece.labels[right] for left, right in piece.pairs]
-    work = [size(labels) for labels in products]
-    # Squared sizes let the largest tensors lead, while the next largest still count.
-    shrunk, spared = _share_by_label(tensors, weights), _share_by_label(products, work)
+def finer_cuts(whole: Contraction, piece: Tree) -> Iterator[tuple[tuple[int, ...], float]]:
+    """The piece's sizes and then ever smaller ones, each with log2 of the largest product.
+
+    Each cut halves the label that shrinks the large tensors most for the work that it repeats.
+    """
+    sizes, count = list(piece.contraction.sizes), len(whole.operands)
+    logs = np.array([math.log2(size) for size in sizes])
+    tensors = _Groups([*map(set, piece.contraction.operands), *piece.labels[count:]])
+    products = _Groups([piece.labels[left] | piece.labels[right] for left, right in piece.pairs])
 
     def merit(label: int) -> tuple[float, int]:
         ratio = sizes[label] / halved[label]
         gain = -math.log(1 - (1 - ratio**-2) * shrunk[label])
-        loss = math.log(1 + (ratio - 1) * (1 - spared.get(label, 0)))
+        loss = math.log(1 + (ratio - 1) * (1 - spared[label]))
         return gain / (loss + 0.02 * math.log(ratio)), sizes[label]
 
-    halved = {x: chunk_size(whole.sizes[x], -(-sizes[x] // 2)) for x in sorted(shrunk)}
-    if not halved:
-        return None
-    best = max(halved, key=merit)
-    return (*sizes[:best], halved[best], *sizes[best + 1 :])
+    while True:
+        log_sizes = tensors.log_sizes(logs)
+        yield tuple(sizes), log_sizes[count:].max(initial=0)
+        # Squared sizes let the largest tensors lead, while the next largest still count.
+        weights = 2 * log_sizes
+        weights[:count] -= 2  # operands take no memory of the plan's, unless they are cut or drawn
+        shrunk = tensors.share_by_label(weights, len(logs)) * (logs > 0)
+        spared = products.share_by_label(products.log_sizes(logs), len(logs))
+        likely = np.argsort(shrunk / (spared - 1.02), kind="stable")[:_MOST_CANDIDATES]
+        halved = {
+            label: chunk_size(whole.sizes[label], -(-sizes[label] // 2))
+            for label in sorted(likely[shrunk[likely] > 0].tolist())
+        }
+        if not halved:
+            return
+        best = max(halved, key=merit)
+        sizes[best], logs[best] = halved[best], math.log2(halved[best])
 
 
-def _share_by_label(groups: list[set[int]], weights: list[int]) -> dict[int, float]:
-    """For each label, the share of the total weight in the groups that hold it."""
-    held: Counter[int] = Counter()
-    for labels, weight in zip(groups, weights, strict=True):
-        held.update(dict.fromkeys(labels, weight))
-    total = sum(weights) or 1
-    return {label: weight / total for label, weight in held.items()}
+class _Groups:
+    """Sets of labels, as two arrays that pair each label with its set."""
+
+    def __init__(self, groups: list[set[int]]) -> None:
+        self.count = len(groups)
+        self.labels = np.fromiter(chain.from_iterable(groups), np.intp)
+        self.owners = np.repeat(np.arange(self.count), np.fromiter(map(len, groups), np.intp))
+
+    def log_sizes(self, logs: Floats) -> Floats:
+        return np.bincount(self.owners, logs[self.labels], self.count).astype(float)
+
+    def share_by_label(self, log_weights: Floats, labels: int) -> Floats:
+        """For each label, the share of the total weight in the groups that hold it."""
+        weights = np.exp2(np.maximum(log_weights - log_weights.max(initial=0), -200))
+        shares = np.bincount(self.labels, weights[self.owners], labels) / (weights.sum() or 1)
+        return shares.round(12)  # so that ties fall alike on every machine
 
 
 def cache_blockings(contraction: Contraction, order: Order) -> Iterator[tuple[int, ...]]:
     """Chunk sizes that cut one label, so that a block passes through all the steps in cache."""
     tree = Tree(contraction, order)
     large = [
-        (tree.size(product), tree.labels[product])
+        (tree.sizes[product], tree.labels[product])
         for product, _, _ in tree.products()
-        if tree.size(product) > costs.CACHED_ELEMENTS and not tree.static[product]
+        if tree.sizes[product] > costs.CACHED_ELEMENTS and not tree.static[product]
     ]
     held: dict[int, int] = {}
     for size, labels in large:

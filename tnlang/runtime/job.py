@@ -12,12 +12,12 @@ from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import available_memory
 from tnlang.planning.backend import Backend, numpy_backend
+from tnlang.planning.budget import USUAL_CALLS
 from tnlang.planning.contraction import lower
-from tnlang.planning.order import USUAL_CALLS, order_from_path
 from tnlang.planning.plan import Plan
 from tnlang.planning.planner import Request, fastest_plan, plan_within
 from tnlang.planning.report import slicing_overhead
-from tnlang.planning.tree import Order
+from tnlang.planning.tree import Order, order_from_path
 from tnlang.progress import ProgressCallback
 from tnlang.runtime.interpreter import Array
 from tnlang.runtime.operands import ConstantStore, Operands
