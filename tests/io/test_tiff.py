@@ -113,6 +113,14 @@ def test_a_cut_stack_is_refused_or_still_whole(options):
         read_data("x.tif")
 
 
+def test_a_compression_with_no_decoder_is_no_damage():
+    tifffile.imwrite("x.tif", STACK[0])
+    with tifffile.TiffFile("x.tif", mode="r+") as tiff:
+        tiff.pages.first.tags["Compression"].overwrite(tifffile.COMPRESSION.NEXT)
+    with pytest.raises(DataError, match=r"^x\.tif: the installed tifffile has no decoder .*NEXT"):
+        read_data("x.tif")
+
+
 def test_a_compressed_stack_is_refused_before_it_is_expanded(monkeypatch):
     tifffile.imwrite("x.tif", np.zeros((2, 2000, 2000), np.uint8), compression="zlib")
     monkeypatch.setattr("tnlang.io.guards.available_memory", lambda: 10**6)

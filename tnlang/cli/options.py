@@ -31,7 +31,7 @@ def parse_size(text: str) -> int:
     (1000000000, 1500, 2097152, 1000000)
     """
     if not (match := _SIZE.fullmatch(text.strip())):
-        raise ValueError(f"{text!r} is not a size such as 500MB, 1.5GB or 2GiB")
+        raise click.BadParameter(f"{text!r} is not a size such as 500MB, 1.5GB or 2GiB")
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(float(number) * (1024 if binary else 1000) ** power)
@@ -41,7 +41,7 @@ def _einsum_path(text: str) -> Any:
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        raise ValueError(f"{text!r} is not a list of pairs such as [(0,1),(0,1)]") from None
+        raise click.BadParameter(f"{text!r} is not a list of pairs such as [(0,1),(0,1)]") from None
 
 
 def named_values(_: click.Context, __: click.Parameter, texts: Iterable[str]) -> dict[str, str]:

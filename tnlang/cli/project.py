@@ -15,7 +15,7 @@ def _axis_numbers(text: str) -> tuple[int, ...]:
     try:
         return tuple(map(int, text.split(",")))
     except ValueError:
-        raise ValueError(f"{text!r} is not a list of axes such as 1,2,3") from None
+        raise click.BadParameter(f"{text!r} is not a list of axes such as 1,2,3") from None
 
 
 @click.command()

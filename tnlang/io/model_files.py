@@ -13,11 +13,11 @@ import numpy as np
 from tnlang.errors import DataError
 from tnlang.files import PathLike, replacing
 from tnlang.io.guards import reading
-from tnlang.io.numpy_files import as_numbers, npz_keys, read_npz_member
+from tnlang.io.numpy_files import as_numbers, npz_keys, read_npz_member, write_npz
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "tnlang_format"
-# The prefix keeps node names apart from the other members, and from the keywords of np.savez.
+# The prefix keeps node names apart from the other members.
 _ARRAY_PREFIX = "arrays/"
 
 
@@ -32,7 +32,7 @@ def write_model_file(
         **{_ARRAY_PREFIX + name: array for name, array in arrays.items()},
     }
     with replacing(path) as file:
-        np.savez(file, **members)
+        write_npz(file, members)
 
 
 def read_model_file(path: PathLike) -> tuple[str, dict[str, np.ndarray], dict[str, Any]]:

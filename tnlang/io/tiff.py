@@ -20,7 +20,7 @@ from tnlang.io.pixels import upright, without_idle_channels
 
 with needs_extra("data"):
     import imagecodecs  # noqa: F401  # tifffile needs it for LZW and JPEG, and would blame the file
-    from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
+    from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile
 
 _SIGNS_OF_LOSS = re.compile(
     r"invalid (page |value )?offset|corrupted tag list|ImageJ series metadata|missing (data|Byte)"
@@ -37,6 +37,8 @@ def read_tiff(path: Path) -> np.ndarray:
         parts = _parts(tiff)
         if len({part.shape for part in parts}) > 1:
             raise DataError("its frames differ in size")
+        if (compression := parts[0].keyframe.compression) not in TIFF.DECOMPRESSORS:
+            raise DataError(f"the installed tifffile has no decoder for {compression!r}")
         check_fits_memory((len(parts), *parts[0].shape), _COPIES * parts[0].dtype.itemsize)
         if max(_ends(tiff)) > tiff.filehandle.size:
             raise EOFError
