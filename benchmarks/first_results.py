@@ -1,9 +1,7 @@
 """How soon a result comes: einsum's first and repeated calls, gradients, and a very long chain."""
 
-import gc
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -13,7 +11,7 @@ import opt_einsum
 
 import tnlang as tn
 from benchmarks.contractions import load_cases, operands_for
-from benchmarks.timing import best_times, duration, forget_plans
+from benchmarks.timing import best_times, cold_seconds, duration, seconds_for
 
 CHAIN = """
 let N = 10000
@@ -21,18 +19,6 @@ leg first, last : 4
 edge r[1..N-1] : 4
 for n in 1..N { node M[n](first if n == 1, r[n-1] if n > 1, r[n] if n < N, last if n == N) }
 """
-
-
-def seconds_for(function):
-    gc.collect()  # so that no single call pays for everyone's garbage
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
-def cold_seconds(function):
-    forget_plans()
-    return seconds_for(function)
 
 
 def random_equations(count, rng):

@@ -78,6 +78,49 @@ HARD = {
 }
 
 
+def chain(count):
+    return tn.parse(f"""
+        edge r[0..{count}] : 4; node first(r[0]); node last(r[{count}])
+        for n in 1..{count} {{ node M[n](r[n-1], r[n]) }}
+    """)
+
+
+def squared(net):
+    return tn.transforms.inner(net, net)
+
+
+EASY = {
+    "chain": chain,
+    "one hyperedge": lambda n: tn.parse(f"hyperedge h : 2; for t in 1..{n} {{ node E[t](h) }}"),
+    "two trains": lambda order: squared(tn.formats.tt((2,) * order, 8)),
+    "two rings": lambda order: squared(tn.formats.ring((4,) * order, 3)),
+    "two trees": lambda order: squared(tn.formats.hierarchical((4,) * order, 4)),
+    "two CPs": lambda order: squared(tn.formats.cp((10,) * order, 8)),
+}
+
+LARGE = {
+    "easy: a tree's 2^20 entries": lambda _: tn.formats.hierarchical((2,) * 20, 4),
+    **{f"easy: {name}": lambda _, make=make: make(1000) for name, make in EASY.items()},
+    "wide: king's graph, 32 x 32": lambda rng: independent_sets(lattice((32, 32), rng, 1, True)),
+    "wide: king's graph, 44 x 44, diluted": lambda rng: independent_sets(
+        lattice((44, 44), rng, 0.8, True)
+    ),
+    "wide: spins, 50 x 50": lambda rng: network(lattice((50, 50), rng)),
+    "wide: square lattice, 71 x 71": lambda rng: on_vertices(lattice((71, 71), rng)),
+    "wide: square lattice, 32 x 160": lambda rng: on_vertices(lattice((32, 160), rng)),
+    "wide: cubic lattice, 17 x 17 x 17": lambda rng: on_vertices(lattice((17,) * 3, rng)),
+    "wide: 3-regular": lambda rng: on_vertices(regular_graph(5000, 3, rng)),
+    "limit: chain": lambda _: chain(330_000),
+    "limit: one hyperedge": lambda _: EASY["one hyperedge"](499_000),
+    "limit: square lattice": lambda _: tn.parse("""
+        let L = 440; hyperedge s[1..L, 1..L] : 2
+        for a in 1..L { for b in 2..L {
+            node H[a, b](s[a, b], s[a, b-1]); node V[a, b](s[b, a], s[b-1, a])
+        } }
+    """),
+}
+
+
 def random_einsum(seed):
     """Two to eight operands, with batch, summed-out and repeated indices, and sizes 1 to 128."""
     rng = random.Random(seed)

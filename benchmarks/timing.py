@@ -35,6 +35,18 @@ def forget_plans():
             cache.cache_clear()
 
 
+def seconds_for(function):
+    gc.collect()  # so that no single call pays for everyone's garbage
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def cold_seconds(function):
+    forget_plans()
+    return seconds_for(function)
+
+
 def duration(seconds):
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if seconds >= size:

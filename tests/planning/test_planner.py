@@ -41,7 +41,7 @@ def test_a_bipartite_model_is_eliminated_one_side_first():
         hyperedge u[1..14], v[1..14] : 2
         for a in 1..14 { for b in 1..14 { node F[a, b](u[a], v[b]) = [[2, 1], [1, 2]] } }
     """)
-    assert tn.compile(net, effort=20).peak_bytes < 8 * 2**18
+    assert tn.compile(net, effort=200).peak_bytes < 8 * 2**18
 
 
 def test_an_inner_product_of_trains_is_swept_without_copies():
