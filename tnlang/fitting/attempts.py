@@ -16,9 +16,9 @@ from tnlang.fitting.starts import good_start
 from tnlang.fitting.stopping import EXACT
 from tnlang.fitting.targets import Target
 from tnlang.ir import Network
+from tnlang.model.conversion import tree_of_array
 from tnlang.model.model import Step
 from tnlang.model.simple_form import is_tree, simple_form
-from tnlang.model.svd import peel
 from tnlang.model.tensor import Arrays
 
 _STALL, _FINAL_STALL = 1e-3, 5e-5
@@ -145,8 +145,8 @@ class _Run:
 
     def start_by_svd(self, tensor: np.ndarray, rng: np.random.Generator) -> None:
         plain, tol = simple_form(self._task.net), self._task.tol
-        peeled, error = peel(plain.network, tensor, rng)
-        arrays = plain.collect(peeled, plain.sources)
+        peeled, error = tree_of_array(plain.network, tensor, rng)
+        arrays = plain.collect(peeled.arrays, plain.sources)
         self.start(arrays)
         if error > LEAST_INFERRED_ERROR:
             self._note(arrays, error, "svd")

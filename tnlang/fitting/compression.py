@@ -15,8 +15,9 @@ from tnlang.fitting.targets import Target
 from tnlang.fitting.targets.full import DenseTarget
 from tnlang.ir import Network
 from tnlang.model.simple_form import SimpleForm, legs_of, network_of, simple_form
-from tnlang.model.svd import leading_part, own_legs, unfolding
+from tnlang.model.svd import leading_part
 from tnlang.model.tensor import Arrays, squared_norm
+from tnlang.model.unfolding import own_legs, unfolding
 
 _SMALLEST_WORTHWHILE = 30_000
 _LEAST_SHORTENING = 1.5
@@ -63,7 +64,7 @@ def compress(target: Target, net: Network, rng: np.random.Generator) -> Compress
         return None
     core, held, bases = target.dense.reshape([extents[leg] for leg in legs]), legs, []
     for leg in sorted(lengths, key=lambda leg: lengths[leg] / extents[leg]):
-        basis, core = leading_part(unfolding(core, held, [leg]), lengths[leg], rng)
+        basis, core, _ = leading_part(unfolding(core, held, [leg]), lengths[leg], rng)
         (name,) = plain.network.ends[leg]
         bases.append((name, plain.network.node_by_name[name].indices.index(leg), basis))
         extents[leg], held = len(core), [leg, *[other for other in held if other != leg]]

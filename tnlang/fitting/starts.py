@@ -14,8 +14,9 @@ from tnlang.ir import Network
 from tnlang.model.entries import places_of
 from tnlang.model.normal_equations import Layout
 from tnlang.model.simple_form import legs_of, scaled, simple_form
-from tnlang.model.svd import leading_part, own_legs, unfolding
+from tnlang.model.svd import leading_part
 from tnlang.model.tensor import Arrays, squared_norm
+from tnlang.model.unfolding import own_legs, unfolding
 
 # Random vectors find a subspace of sparse data soon enough, unless it is this small a part.
 _SPARSE_SPECTRAL_RATIO = 4

@@ -16,7 +16,7 @@ from tnlang.ir import Network, bind_shapes
 from tnlang.model.entries import Lookup, slice_numbers, values_at
 from tnlang.model.intake import as_coordinates, as_floats, check_number, input_arrays
 from tnlang.model.simple_form import simple_form, with_samples
-from tnlang.model.tensor import Arrays
+from tnlang.model.tensor import Arrays, Tensor
 from tnlang.runtime import compile
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
@@ -32,7 +32,7 @@ class Step(NamedTuple):
     change: str
 
 
-class Model:
+class Model(Tensor):
     """A network and an array for each of its inputs. Open dims are taken from the arrays.
 
     >>> from tnlang import parse
@@ -40,6 +40,9 @@ class Model:
     >>> model.at([[0, 1], [1, 1]])
     array([10., 20.])
     """
+
+    # Unlike a bare tensor, it is the user's to change.
+    __setattr__ = object.__setattr__
 
     def __init__(
         self,
@@ -56,8 +59,7 @@ class Model:
         given = input_arrays(net, arrays, "the model")
         if missing := [name for name in net.inputs if name not in given]:
             raise DataError(f"the model has no array for {', '.join(map(repr, missing))}")
-        self.arrays = {name: given[name].copy() for name in net.inputs}
-        self.network = with_shapes(net, given)
+        super().__init__(with_shapes(net, given), {name: given[name].copy() for name in net.inputs})
         self.error = error
         self.validation_error = validation_error
         self.stop_reason = stop_reason
@@ -68,10 +70,6 @@ class Model:
     def source(self) -> str:
         """The spec as text: the author's own, where the network came from one."""
         return self.network.source or str(self.network)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.network.shape
 
     def to_dense(self) -> np.ndarray:
         """The whole tensor."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +9,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from tnlang.ir import Axes, Fill, Identity, Index, Input, Network, Node, Tie, evaluate
+from tnlang.ir import Axes, Fill, Identity, Index, Input, Network, Node, Tie
 from tnlang.model.tensor import Arrays
+from tnlang.planning.contraction import scale_factors
 from tnlang.runtime.constants import constant_array
 from tnlang.transforms import simplify
 
@@ -95,8 +95,8 @@ def simple_form(original: Network) -> SimpleForm:
     for index, ends in Counter(i for indices in held.values() for i in indices).items():
         if ends == 1 and index not in legs:
             add_constant(np.ones(extents[index]), index)
-    if net.scale:
-        add_constant(np.array(math.prod(evaluate(f, net.size_values) for f in net.scale) * 1.0))
+    for factor in scale_factors(net):
+        add_constant(np.array(factor))
     nodes = [Node(name, separate(indices)) for name, indices in held.items()]
     return SimpleForm(original, network_of(nodes, net.output, extents), constants, sources)
 

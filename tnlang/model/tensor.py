@@ -28,6 +28,15 @@ class Tensor:
         return sum([array.size for array in self.arrays.values()])
 
 
+def in_double(tensor: Tensor) -> Tensor:
+    """With any arrays of single precision made double."""
+    return Tensor(tensor.network, {name: as_double(a) for name, a in tensor.arrays.items()})
+
+
+def as_double(array: np.ndarray) -> np.ndarray:
+    return array if array.dtype.char in "dD" else array.astype(np.promote_types(array.dtype, float))
+
+
 def squared_norm(array: np.ndarray) -> float:
     return float(np.vdot(array, array).real)
 

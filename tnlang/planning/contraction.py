@@ -71,7 +71,7 @@ def lower(net: Network, keep_nodes: bool = False) -> Lowered:
         else:
             sources.append(Source(node, isinstance(content, Input) and content.conjugate))
         operands.append(layout(node.axes))
-    for number, factor in enumerate(_scale_factors(net), 1):
+    for number, factor in enumerate(scale_factors(net), 1):
         sources.append(Source(Node(f"scale {number}", (), Fill(factor))))
         operands.append(())
     sizes = tuple([extents[name] for name in labels])
@@ -79,7 +79,7 @@ def lower(net: Network, keep_nodes: bool = False) -> Lowered:
     return Lowered(net, contraction, tuple(sources), tuple(labels))
 
 
-def _scale_factors(net: Network) -> list[Number]:
+def scale_factors(net: Network) -> list[Number]:
     factors: list[Number] = []
     for expression in net.scale:
         factor = evaluate(expression, net.size_values)
