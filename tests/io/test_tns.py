@@ -67,6 +67,15 @@ def test_small_cases(text, expected):
     np.testing.assert_array_equal(read_array(write("x.tns", text)), expected)
 
 
+def test_a_long_file_is_read_in_pieces(monkeypatch):
+    monkeypatch.setattr("tnlang.io.tns._PIECE", 5)
+    monkeypatch.setattr("tnlang.io.tns._KEPT_SHARE", 0)
+    for text in FORMS.values():
+        np.testing.assert_array_equal(read_array(write("x.tns", VARIANTS["comments"](text))), X)
+    with pytest.raises(DataError, match="line 4: it has 4 numbers"):
+        read_data(write("x.tns", ENTRIES + "1 1 1 1\n"))
+
+
 def test_sizes_come_from_the_header_or_else_the_wanted_shape():
     write("x.tns", "1 2 1.5\n")
     assert read_array("x.tns", (2, None)).tolist() == [[0, 1.5], [0, 0]]
@@ -88,7 +97,7 @@ def test_a_list_is_not_made_dense_when_repeated_or_huge():
         ("1 1.5 2\n", "line 1: positions are whole"),
         ("1 nan 2\n", "line 1: positions are whole"),
         ("1 1e30 2\n", "line 1: positions are whole"),
-        ("1 1 2\n\n1 2\n1 1 2\n", "line 3: it has 2 numbers, but line 1 calls for 3"),
+        ("1 1 2\n\n1 2\n1 1 2\n", "line 3: it has 2 numbers, where the lines before it call for 3"),
         ("1 1 2\n1 2", "it is cut short at line 2"),
         ("1 1 2,5\n", "line 1: '2,5' is not a number"),
         ("1 1 2\n1 2 1e999\n", "line 2: the value 1e999 is not finite"),
@@ -97,7 +106,7 @@ def test_a_list_is_not_made_dense_when_repeated_or_huge():
         ("2\n3 3\n", "it has no entries"),
         ("1 1 2\n".encode("utf-16"), "it is not .* UTF-8"),
         ("3\n3 3\n" + ENTRIES, "line 1 gives the order 3, but line 2 has 2 sizes"),
-        ("3\n3 3 3\n" + ENTRIES, "line 3: it has 3 numbers, but the header calls for 4"),
+        ("3\n3 3 3\n" + ENTRIES, "line 3: it has 3 numbers, where the lines before it call for 4"),
         ("2\n3 0\n" + ENTRIES, "line 2: expected the sizes"),
         ("2\n3 2\n" + ENTRIES, "its header gives axis 2 the size 2, but .* position 3 there"),
         ("2\n3 3\n0 1 1\n" + ENTRIES, "its header .* position 3 there, counting from 0"),
@@ -127,7 +136,7 @@ def test_every_cut_of_a_compressed_file_is_refused():
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("1 1 1 1\n", "expands past"), ("#" * 999 + "\n", "expands past"), ("1 ", "line 1 is longer")],
+    [("1 1 1 1\n", "expands past"), ("#" * 999 + "\n", "expands past"), ("1 ", "a line is longer")],
     ids=["entries", "comments", "one line"],
 )
 def test_a_file_that_expands_past_memory_is_refused_unparsed(monkeypatch, line, message):

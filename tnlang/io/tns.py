@@ -5,8 +5,7 @@ from __future__ import annotations
 import gzip
 import math
 import warnings
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TextIO
@@ -19,8 +18,9 @@ from tnlang.io.guards import check_fits_memory
 from tnlang.memory import available_memory, format_bytes
 
 _LAST_POSITION = 2**53 - 1  # positions are read as floats
-_LONGEST_LINE = 2**22
-_BYTES_PER_NUMBER = 16  # as parsed, and as returned
+_LONGEST_LINE, _PIECE = 2**22, 2**18  # characters
+_KEPT_SHARE = 1 / 16  # of the memory; a longer text is read twice
+_BYTES_PER_NUMBER = 16  # as read, and once more for whatever uses it
 
 
 class _Line(NamedTuple):
@@ -39,30 +39,25 @@ class _Header(NamedTuple):
 
 def read_tns(path: Path, wanted: Sequence[int | None] | None) -> np.ndarray | Coordinates:
     """With no header, a size is the wanted one, or the last position if that is more."""
-    line_count = _count_lines(path)
-    with closing(_lines(path)) as lines:
-        head = list(islice(lines, 5))
+    line_count, pieces = _survey(path)
+    with _open(path) as file:
+        head = list(islice(_lines(file), 5))
     header = _read_header(head)
     width = next((len(line.words) for line in head if line.number > header.end), 1)
+    if header.shape and header.kind != "tensor":
+        width = len(header.shape) + 1
     check_fits_memory((line_count, width), _BYTES_PER_NUMBER)
-    try:
-        with _open(path) as file, warnings.catch_warnings(action="ignore"):  # about no entries
-            table = np.loadtxt(file, ndmin=2, skiprows=header.end)
-    except ValueError:
-        raise DataError(_first_fault(path, header)) from None
-    found = table.size if header.kind == "tensor" else len(table)
-    if header.entries not in (None, found):
-        cut = "it is cut short: " * (found < (header.entries or 0))
-        raise DataError(
-            f"{cut}its header promises {header.entries:,} entries, but {found:,} follow"
-        )
+    tables = _tables(pieces, header, width)
     if header.kind == "tensor":
-        return table.ravel().reshape(header.shape or (), order="F")
-    if header.shape and not found:
-        table = table.reshape(0, len(header.shape) + 1)
-    if not _is_list(table, header):
-        raise DataError(_first_fault(path, header))
-    return _coordinates(table, header, wanted)
+        values = np.concatenate([np.zeros(0), *(table.T.ravel() for table in tables)])
+        _check_count(header, len(values))
+        return values.reshape(header.shape or (), order="F")
+    columns, values, count = np.empty((width - 1, line_count), np.intp), np.empty(line_count), 0
+    for table in tables:
+        rows = slice(count, count := count + table.shape[1])
+        columns[:, rows], values[rows] = table[:-1], table[-1]
+    _check_count(header, count)
+    return _coordinates(columns[:, :count], values[:count], header, wanted)
 
 
 def _open(path: Path) -> TextIO:
@@ -71,25 +66,32 @@ def _open(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig")
 
 
-def _count_lines(path: Path) -> int:
-    """A quick pass that keeps nothing, to refuse a cut or an oversized file before parsing it."""
-    room, size, count = available_memory(), 0, 1
+def _pieces(path: Path) -> Iterator[str]:
+    """Whole lines, so few that their numbers stay in the cache while they are checked."""
     with _open(path) as file:
-        while text := file.read(_LONGEST_LINE):
-            ends = text.count("\n")
-            if not ends and len(text) == _LONGEST_LINE:
-                raise LimitError(f"line {count} is longer than {format_bytes(_LONGEST_LINE)}")
-            size, count = size + len(text), count + ends
-            if max(size, 2 * _BYTES_PER_NUMBER * count) > room:
-                raise LimitError(f"it expands past the {format_bytes(room)} of available memory")
-    return count
+        while text := file.read(_PIECE):
+            rest = file.readline(_LONGEST_LINE)
+            if len(rest) == _LONGEST_LINE:
+                raise LimitError(f"a line is longer than {format_bytes(_LONGEST_LINE)}")
+            yield text + rest
 
 
-def _lines(path: Path) -> Generator[_Line, None, None]:
-    with _open(path) as file:
-        for number, line in enumerate(file, 1):
-            if words := line.partition("#")[0].split():
-                yield _Line(number, words)
+def _survey(path: Path) -> tuple[int, Iterable[str]]:
+    """The count of lines, and the pieces. A cut or an oversized file is refused unparsed."""
+    room, size, count, kept = available_memory(), 0, 1, []
+    for text in _pieces(path):
+        size, count = size + len(text), count + text.count("\n")
+        if max(size, 2 * _BYTES_PER_NUMBER * count) > room:
+            raise LimitError(f"it expands past the {format_bytes(room)} of available memory")
+        if size <= _KEPT_SHARE * room:
+            kept.append(text)
+    return count, kept if size <= _KEPT_SHARE * room else _pieces(path)
+
+
+def _lines(texts: Iterable[str], start: int = 1) -> Iterator[_Line]:
+    for number, text in enumerate(texts, start):
+        if words := text.partition("#")[0].split():
+            yield _Line(number, words)
 
 
 def _read_header(head: list[_Line]) -> _Header:
@@ -135,20 +137,45 @@ def _whole_numbers(line: _Line, what: str, least: int) -> tuple[int, ...]:
     return tuple(map(int, line.words))
 
 
-def _is_list(table: np.ndarray, header: _Header) -> bool:
-    positions = table[:, :-1]
-    if positions.shape[1] != len(header.shape or positions.T):
-        return False
-    if not positions.size:
-        return header.entries == 0
-    in_range = positions.min() >= 0 and positions.max() <= _LAST_POSITION
-    return bool(in_range and np.isfinite(table).all() and (np.rint(positions) == positions).all())
+def _tables(pieces: Iterable[str], header: _Header, width: int) -> Iterator[np.ndarray]:
+    """The numbers after the header, with a column for each line."""
+    is_list, before = header.kind != "tensor", 0
+    for text in pieces:
+        lines, skipped = text.split("\n"), max(header.end - before, 0)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about a piece with no entries
+                table = np.loadtxt(lines, ndmin=2, skiprows=skipped).T.copy()
+        except ValueError:
+            table = None
+        if table is None or (table.size and not _is_valid(table, width, is_list)):
+            raise DataError(_first_fault(lines[skipped:], before + skipped + 1, width, is_list))
+        before += len(lines) - 1
+        if table.size:
+            yield table
+
+
+def _is_valid(table: np.ndarray, width: int, is_list: bool) -> bool:
+    if len(table) != width or not is_list:
+        return len(table) == width
+    positions = table[:-1]
+    in_range = width > 1 and positions.min() >= 0 and positions.max() <= _LAST_POSITION
+    is_whole = in_range and (np.rint(positions) == positions).all()
+    return bool(is_whole and np.isfinite(table[-1]).all())
+
+
+def _check_count(header: _Header, count: int) -> None:
+    if header.entries is None and not count:
+        raise DataError("it has no entries")
+    if header.entries is not None and header.entries != count:
+        cut = "it is cut short: " * (count < header.entries)
+        raise DataError(
+            f"{cut}its header promises {header.entries:,} entries, but {count:,} follow"
+        )
 
 
 def _coordinates(
-    table: np.ndarray, header: _Header, wanted: Sequence[int | None] | None
+    columns: np.ndarray, values: np.ndarray, header: _Header, wanted: Sequence[int | None] | None
 ) -> Coordinates:
-    columns = np.array(table[:, :-1].T, np.intp, order="C")
     origin = int(columns.min(initial=1))
     columns -= origin
     shape = (columns.max(axis=1, initial=0) + 1).tolist()
@@ -162,31 +189,20 @@ def _coordinates(
     elif wanted is not None and len(wanted) == len(shape):
         shape = [max(size, want or 0) for size, want in zip(shape, wanted, strict=True)]
     unlisted: Literal["zero"] | None = "zero" if header.kind else None
-    return Coordinates(columns.T, table[:, -1].copy(), header.shape or tuple(shape), unlisted)
+    return Coordinates(columns.T, values, header.shape or tuple(shape), unlisted)
 
 
-def _first_fault(path: Path, header: _Header) -> str:
-    """Go through a file that failed, slowly, for the line to blame."""
-    is_dense = header.kind == "tensor"
-    width, source = (len(header.shape) + 1, "the header") if header.shape else (0, "")
-    width *= not is_dense
-    with closing(_lines(path)) as lines:
-        for number, words in lines:
-            if number <= header.end:
-                continue
-            if not width:
-                width, source = len(words), f"line {number}"
-            fault = _word_fault(words)
-            if not fault and len(words) != width:
-                fault = f"it has {len(words)} numbers, but {source} calls for {width}"
-            if fault := fault or (None if is_dense else _entry_fault(words)):
-                is_cut = len(words) < width and next(lines, None) is None
-                return f"{'it is cut short at ' * is_cut}line {number}: {fault}"
-    return (
-        "it is not a list of plain numbers"
-        if width and source != "the header"
-        else "it has no entries"
-    )
+def _first_fault(lines: list[str], start: int, width: int, is_list: bool) -> str:
+    """Go through a piece that failed, slowly, for the line to blame."""
+    for number, words in _lines(lines, start):
+        fault = _word_fault(words)
+        if not fault and len(words) != width:
+            fault = f"it has {len(words)} numbers, where the lines before it call for {width}"
+        if fault := fault or (_entry_fault(words) if is_list else None):
+            has_no_end = number == start + len(lines) - 1
+            is_cut = has_no_end and (len(words) < width or words[-1][-1] in "eE+-")
+            return f"{'it is cut short at ' * is_cut}line {number}: {fault}"
+    return "it is not a list of plain numbers"
 
 
 def _word_fault(words: list[str]) -> str | None:
