@@ -29,3 +29,12 @@ def test_kinds_of_token():
         (token.Number, "1e-3"),
         (token.Comment.Single, "# leg"),
     ]
+
+
+def test_a_word_that_is_not_reserved_is_a_keyword_only_where_it_acts_as_one():
+    def keywords(text):
+        return [word for kind, word in TnLexer().get_tokens(text) if kind is token.Keyword]
+
+    text = "network F(n) { array A(2); if n {} else { for k in n..1 step -1 {} } }"
+    assert keywords(text) == ["network", "array", "if", "else", "for", "in", "step"]
+    assert keywords("let step = 2, network = else * step; node array(i)") == ["let", "node"]

@@ -106,3 +106,12 @@ def test_hover_and_definition(editor):
     assert corners(editor.ask("text_document_definition", place).range) == (2, 21, 2, 25)
     nowhere = types.Position(4, 0)
     assert editor.ask("text_document_hover", types.HoverParams(DOCUMENT, nowhere)) is None
+
+
+def test_completion(editor):
+    editor.type("network Pair(size) {\n  leg i : si")
+    place = types.CompletionParams(DOCUMENT, types.Position(1, 12))
+    assert [item.label for item in editor.ask("text_document_completion", place)][:2] == [
+        "size",
+        "i",
+    ]

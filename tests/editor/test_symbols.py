@@ -1,5 +1,6 @@
 import pytest
 
+from tnlang.editor.completion import completions
 from tnlang.editor.symbols import symbol_at
 
 SPEC = """\
@@ -43,3 +44,53 @@ def test_other_places_have_no_symbol(at):
 
 def test_a_text_that_does_not_parse_has_no_symbols():
     assert symbol_at("leg i : 2; node A(i", 4) is None
+
+
+NAMED = """\
+let R = 9
+# Two factors.
+network Pair(d, R) {
+  leg i, j : d; edge r : R
+  node A(i, r); node B(r, j)
+}
+network Unused(n) { let L = [k^n for k in 1..3]; node c() = L[1] }
+array S(2); leg a, b : 2
+node Pair(a, b) = Pair(2, 3); node T(a, b) = tt(2); node M(a) = S
+"""
+
+
+@pytest.mark.parametrize(
+    ("at", "description", "declaration"),
+    [
+        ("Pair(2", "# Two factors.\nnetwork Pair(d, R)", "Pair(d"),
+        ("Pair(a", "node Pair(a, b) = Pair(2, 3)  # shape (2, 2)", "Pair(a"),
+        ("R\n  node", "# in Pair(2, 3)\nlet R = 3", "R) {"),
+        ("r); node B", "# in Pair(2, 3)\nedge r : 3  # size 3, on A, B", "r : R"),
+        ("n for", "network Unused(n)", "n) {"),
+        ("k^", "[k^n for k in 1..3]", "k in"),
+        ("L[1]", "let L = [k^n for k in 1..3]", "L = "),
+        ("S\n", "array S(2)", "S(2)"),
+        ("M(a)", "node M(a) = S  # shape (2,)", "M(a)"),
+        ("tt(", "# A tensor train.\nnode W(...) = tt(R)", None),
+    ],
+)
+def test_networks_their_parameters_and_arrays(at, description, declaration):
+    symbol = symbol_at(NAMED, NAMED.index(at))
+    assert symbol.description == description
+    assert (symbol.declaration and symbol.declaration.start) == (
+        declaration and NAMED.index(declaration)
+    )
+
+
+def test_completion_offers_what_is_in_sight_of_unfinished_text():
+    def offered(ending):
+        text = NAMED[: NAMED.index(ending) + len(ending)]
+        return {word: detail for word, _, detail in completions(text, len(text))}
+
+    inside, outside = offered("edge r : "), offered("= Pa")
+    assert inside["d"] == inside["Pair"] == outside["Pair"] == "network Pair(d, R)"
+    assert {"i", "tt", "sqrt", "else"} <= inside.keys()
+    assert {"R", "S", "a", "Unused"} <= outside.keys()
+    assert not {"Unused", "a"} & inside.keys()
+    assert not {"d", "i", "Pa", "factors"} & outside.keys()
+    assert not offered("# Two")

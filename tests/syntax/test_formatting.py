@@ -18,7 +18,7 @@ GAPS = [" ", " ", " ", "  ", "\t", "\u00a0", "\n", "\n\n\n", " # a [ {;\n", "\n#
 @st.composite
 def messy_specs(draw):
     """A valid spec, with random white space, comments and semicolons between its tokens."""
-    clean = draw(st.sampled_from(SPECS).map(Path.read_text) | networks().map(str))
+    clean = draw(st.sampled_from(SPECS).map(Path.read_text) | networks().map(str)) + "node z()"
     random = draw(st.randoms(use_true_random=True))
     gaps = random.choice([GAPS, GAPS[:6], GAPS[:1] * 20 + GAPS])
     text = ""

@@ -140,3 +140,52 @@ tn.from_einsum("ij", (2, 2)); assert "lark" not in sys.modules
 tn.parse("node c()"); assert "numpy" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("short", "plain"),
+    [
+        ("[[1, 1], [1, -1]] / 2", "[[0.5, 0.5], [0.5, -0.5]]"),
+        ("2 * [[1, 2], [3, 4]] - abs([[-1, 0], [0, 1]])", "[[1, 4], [6, 7]]"),
+        ("[[a^b for b in 1..2] for a in 3..1 step -2]", "[[3, 9], [1, 1]]"),
+        ("[[len([1, 2, 3]), max([4, 9, 2])], [floor(-0.5), ceil(log2(5))]]", "[[3, 9], [-1, 3]]"),
+        ("[[1, 2, 3], [4, 5, 6]][2..1 step -1, 1..3 step 2]", "[[4, 6], [1, 3]]"),
+        ("conj([[1j, 2], [3, 4]] * ([[1, 2], [3, 4]] < 3))", "[[-1j, 2], [0, 0]]"),
+    ],
+)
+def test_arithmetic_on_lists(short, plain):
+    assert tn.parse(f"leg i, j : 2; node A(i, j) = {short}") == tn.parse(
+        f"leg i, j : 2; node A(i, j) = {plain}"
+    )
+
+
+def test_else_steps_and_lets_in_loops():
+    net = tn.parse("""
+        for n in 7..1 step -2 {
+          if n > 5 { let m = 0 } else if n > 3 { let m = n } else { let m = -n }
+          node A[n]() = m
+        }
+        for n in 1..1 { let m = 9; node B() = m }""")
+    values = {node.name: node.content.value for node in net.nodes}
+    assert values == {"A[7]": 0, "A[5]": 5, "A[3]": -3, "A[1]": -1, "B": 9}
+
+
+def test_the_newer_words_are_still_names():
+    net = tn.parse("""let step = 2, network = 1, else = 3, len = 1, cp = 2
+        leg pi, identity : 2; node array(pi) = pi; node tan(identity) = identity
+        for n in step..else step step { node position[n]() = len + cp }
+        output pi, identity
+        if network and (else) { node floor() = conj(position[2]) }""")
+    assert str(net).splitlines()[1:] == [
+        "node array(pi) = 3.141592653589793",
+        "node tan(identity) = identity",
+        "node position[2]() = 3",
+        "node floor() = conj(position[2])",
+    ]
+
+
+def test_an_axis_condition_ends_before_a_definition_or_an_else():
+    net = tn.parse("""leg i : 2; node A(i) if [k for k in 1..2][1] { output i if 1 } else { }
+        node B(i if 1)
+        network F() { node a() }""")
+    assert list(net.inputs) == ["A", "B"]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import tnlang as tn
 from tests.strategies import networks
 from tnlang.ir import with_sizes
+from tnlang.ir.resizing import own_inputs
 from tnlang.syntax import rewrite
 from tnlang.transforms import moves
 
@@ -29,8 +30,26 @@ for n in 1..2 { seed n; node P[n](j) ~ normal(1 / n); node T[n](j) = P[n] }
 node C(j, k); node K(k, l) = W; node Z(j) ~ rademacher
 if 1 { output l, k, j, (i[0..2]) }
 scale 1 / 2"""
-SOURCES = [INTERLEAVED] + [
-    (EXAMPLES / f"{name}.tn").read_text() for name in ("train", "ring", "tucker", "cp", "grid")
+DEFINITIONS = """\
+network Pair(d, R) {  # five
+  leg i, j : d; edge r : R; rank Q = 2; hyperedge h : Q
+  node A(i, r, h); node B(r, j, h); node c(i) = i / d  # six
+}
+network Fused() { leg a, b : 2; edge r : 2; node A(a, r); node B(b, r); output (a, b); scale 3 }"""
+NAMED = f"""{DEFINITIONS}
+rank R = 3, S[1..2] = 2
+array A(2, 2)
+leg x[1..6] : 2; leg y, z : 4; edge e, f : 2
+for n in 1..2 {{
+  node P[n](x[n], x[n+2]) = Pair(2, R)  # seven
+  if n > 1 {{ node M[n](x[n], e) = A }} else {{ node M[n](x[n], f) = A }}
+}}
+node K(x[5], e) = Pair(2, 2); node L(x[6], f) = conj(K); node N(x[5], x[6]) = M[1]
+node F(y) = Fused(); node G(y, z); node T(x[1], z, x[6]) = tt(S)
+node V(z, x[2]) = [1, 2, 3, 4][z]^x[2]"""
+SOURCES = [INTERLEAVED, NAMED] + [
+    (EXAMPLES / f"{name}.tn").read_text()
+    for name in ("train", "ring", "tucker", "cp", "grid", "mera")
 ]
 
 
@@ -48,7 +67,7 @@ def moved(net, data):
     def pick(options):
         return data.draw(st.sampled_from(sorted(options)))
 
-    free = moves.own_inputs(net)
+    free = own_inputs(net)
     bonds = [i.name for i in net.indices if i.kind != "leg" and {*net.ends[i.name]} <= {*free}]
     legs = [i.name for i in net.indices if i.kind == "leg" and net.extents[i.name] % 2 == 0]
     move = pick(["resize", "remove", "add", "merge", "split", "factor"])
@@ -160,6 +179,32 @@ node K((y[1,1], y[1,2]), x[1]) = W
 output (y[1,1], y[1,2]), y[2], x[1], x[2]
 """
     )
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_moves_keep_the_definitions_and_the_uses_that_they_do_not_touch(data):
+    before = tn.parse(NAMED)
+    net = moved(before, data)
+    text = rewrite(NAMED, net)
+    assert graph(tn.parse(text)) == graph(net)
+    assert DEFINITIONS in text
+    changed = {
+        part.name for a, b in zip(graph(net)[:3], graph(before), strict=False) for part in a ^ b
+    }
+    if not any(name.startswith(("T_", "S[")) for name in changed):
+        assert "= tt(S)" in text
+
+
+@pytest.mark.parametrize(
+    ("values", "old", "new"),
+    [
+        ({"R": 7, "S[2]": 5}, "R = 3, S[1..2] = 2", "R = 7, S[1..2] = [2, 5]"),
+        ({"P[1]_Q": 4, "P[2]_Q": 4, "K_Q": 4}, "rank Q = 2", "rank Q = 4"),
+    ],
+)
+def test_new_ranks_leave_named_networks_in_place(values, old, new):
+    assert rewrite(NAMED, with_sizes(tn.parse(NAMED), values)) == NAMED.replace(old, new)
 
 
 def test_a_new_order_of_legs_is_written_down():

@@ -30,7 +30,7 @@ _GRAZING_DISTANCE = 0.2
 _CROSSINGS_PER_GRAZE = 3
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     points: Points
     # The vertices stand in rows, so their legs look best all parallel.
     has_rows: bool = False
@@ -50,10 +50,10 @@ def connected_parts(diagram: Diagram) -> list[Diagram]:
     return parts
 
 
-def lay_out(diagram: Diagram) -> Layout:
+def lay_out(diagram: Diagram) -> Arrangement:
     """Place the vertices of a connected diagram."""
     if len(diagram.vertices) == 1:
-        return Layout(np.zeros(1, complex))
+        return Arrangement(np.zeros(1, complex))
     adjacency = _adjacency(diagram)
     pairs = np.argwhere(np.triu(adjacency.toarray()))
     is_dot = np.array([vertex.kind == "dot" for vertex in diagram.vertices])
@@ -70,22 +70,22 @@ def _adjacency(diagram: Diagram) -> csr_array[np.int8]:
 
 def _candidates(
     adjacency: csr_array[np.int8], pairs: Pairs, is_dot: NDArray[np.bool_]
-) -> Iterator[Layout]:
+) -> Iterator[Arrangement]:
     """Layouts, the most natural first."""
     count = len(is_dot)
     distances = csgraph.shortest_path(adjacency, unweighted=True)
     hubs = _hubs(distances == 1, is_dot)
     if hubs.any():
-        yield Layout(_rows_below(hubs, adjacency, distances, pairs), has_rows=True)
+        yield Arrangement(_rows_below(hubs, adjacency, distances, pairs), has_rows=True)
         # Anywhere else, so many lines would leave no room for the dot's label.
         if is_dot[hubs].any() and adjacency[hubs].sum(axis=1).max() >= 4:
             return
     circle = 1j * np.exp(-2j * np.pi * np.arange(count) / count) / (2 * np.sin(np.pi / count))
     if len(pairs) == count * (count - 1) // 2 > 1:
-        yield Layout(circle)
+        yield Arrangement(circle)
         return
     if len(pairs) == count - 1 > 2 and (distances.max(axis=1) == 1).any():
-        yield Layout(_star(int(distances.max(axis=1).argmin()), count))
+        yield Arrangement(_star(int(distances.max(axis=1).argmin()), count))
 
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((_RESTARTS, count, 2)) @ [1, 1j]
@@ -96,9 +96,13 @@ def _candidates(
     for start in starts:
         points = _reduce_stress(start, distances)
         lattice = _on_lattice(points, adjacency, pairs)
-        yield Layout(_upright(_spread(points), pairs)) if lattice is None else Layout(lattice, True)
+        yield (
+            Arrangement(_upright(_spread(points), pairs))
+            if lattice is None
+            else Arrangement(lattice, True)
+        )
     if count <= _MOST_VERTICES_FOR_RESTARTS:
-        yield Layout(circle)
+        yield Arrangement(circle)
 
 
 def _star(centre: int, count: int) -> Points:

@@ -15,7 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from tnlang.drawing.diagram import Diagram, Link, Stub, Vertex
-from tnlang.drawing.layout import Layout, connected_parts, lay_out
+from tnlang.drawing.layout import Arrangement, connected_parts, lay_out
 from tnlang.drawing.scene import Scene, side_by_side
 from tnlang.drawing.sheet import Box, Points, Sheet, first_clear
 
@@ -90,7 +90,7 @@ class _Draft:
     def __init__(
         self,
         diagram: Diagram,
-        layout: Layout,
+        layout: Arrangement,
         halves: list[complex],
         measure: Measure,
         unit: float,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from tnlang.extras import needs_extra
-from tnlang.ir.names import BUILT_INS, FUNCTIONS, KEYWORDS, LAWS
+from tnlang.ir.names import BUILT_INS, FORMATS, FUNCTIONS, KEYWORDS, LAWS
 
 with needs_extra("lsp"):
     from pygments import token
@@ -31,6 +31,14 @@ class TnLexer(RegexLexer):
                 rf"(node)(\s+)({_NAME})",
                 bygroups(token.Keyword, token.Whitespace, token.Name.Function),
             ),
+            # These words are not reserved, so what is around them tells a keyword from a name.
+            (
+                rf"(network|array)([^\S\n]+)(?!(?:and|or|if){_WORD_END})({_NAME})(?=\s*[(\[])",
+                bygroups(token.Keyword, token.Whitespace, token.Name.Function),
+            ),
+            (r"(\})(\s*)(else)\b", bygroups(token.Punctuation, token.Whitespace, token.Keyword)),
+            (r"(?<=[\w)\]] )(?<!let )(?<!in )step(?= -?[\w(])", token.Keyword),
+            (rf"(?:{'|'.join(FORMATS)})(?=\()", token.Name.Builtin),
             (words(KEYWORDS, suffix=_WORD_END), token.Keyword),
             (words((*FUNCTIONS, *LAWS, *BUILT_INS), suffix=_WORD_END), token.Name.Builtin),
             (_NAME, token.Name),

@@ -1,4 +1,4 @@
-"""The language server: errors as you type, formatting, hover and go to definition."""
+"""The language server: errors as you type, formatting, hover, definitions and completion."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from itertools import accumulate
 
+from tnlang.editor.completion import completions
 from tnlang.editor.symbols import Symbol, analyse, symbol_at
 from tnlang.errors import Problem, Span, SpecError
 from tnlang.extras import needs_extra
@@ -37,9 +38,12 @@ class _Document:
         start, end = (span.start, span.end) if span else (0, 0)
         return types.Location(self.uri, types.Range(self.position(start), self.position(end)))
 
-    def symbol(self, position: types.Position) -> Symbol | None:
+    def offset(self, position: types.Position) -> int:
         at = self._codec.position_from_client_units(self._lines, position)
-        return symbol_at(self.text, max(0, self._starts[at.line] + at.character))
+        return max(0, self._starts[at.line] + at.character)
+
+    def symbol(self, position: types.Position) -> Symbol | None:
+        return symbol_at(self.text, self.offset(position))
 
     def diagnostic(self, problem: Problem) -> types.Diagnostic:
         return types.Diagnostic(
@@ -95,7 +99,15 @@ def _hover(ls: LanguageServer, params: types.HoverParams) -> types.Hover | None:
 def _definition(ls: LanguageServer, params: types.DefinitionParams) -> types.Location | None:
     document = _Document(ls, params.text_document.uri)
     symbol = document.symbol(params.position)
-    return document.location(symbol.declaration) if symbol else None
+    return document.location(symbol.declaration) if symbol and symbol.declaration else None
+
+
+def _complete(ls: LanguageServer, params: types.CompletionParams) -> list[types.CompletionItem]:
+    document = _Document(ls, params.text_document.uri)
+    return [
+        types.CompletionItem(word, kind=types.CompletionItemKind[kind], detail=detail or None)
+        for word, kind, detail in completions(document.text, document.offset(params.position))
+    ]
 
 
 def serve() -> None:
@@ -107,4 +119,5 @@ def serve() -> None:
     server.feature(types.TEXT_DOCUMENT_FORMATTING)(_format)
     server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
     server.feature(types.TEXT_DOCUMENT_DEFINITION)(_definition)
+    server.feature(types.TEXT_DOCUMENT_COMPLETION)(_complete)
     server.start_io()

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 import textwrap
 import unicodedata
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tnlang.errors import Span, SpecError
-from tnlang.ir import Expression, Network, evaluate
-from tnlang.ir.names import split_name
+from tnlang.ir import Expression, evaluate
+from tnlang.ir.names import FORMATS, split_name
 from tnlang.ir.printer import axes_text, content_text, expression_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec, read_spec
+from tnlang.syntax.instances import Body, call_text
+from tnlang.syntax.library import standard_format
 
 _MOST_MEMBERS_SHOWN = 12
 _WIDTH = 100
 # A comment, or a word with its subscripts if those are plain numbers.
 _WORD = re.compile(r"#[^\r\n]*|([\w\u0300-\u036f]+)(\[[-\d,\s]*\])?")
+_CALL = re.compile(r"\s*\(")
+_COMMENTS_ABOVE = re.compile(r"(?:^#.*\n)+\Z", re.MULTILINE)
+_ANYWHERE = Span(1, 1, 0, sys.maxsize)
 
 # An editor asks several things about each version of a text.
 analyse = lru_cache(maxsize=4)(read_spec)
@@ -28,7 +35,7 @@ analyse = lru_cache(maxsize=4)(read_spec)
 
 class Symbol(NamedTuple):
     description: str  # in the language's own notation
-    declaration: Span
+    declaration: Span | None  # a standard format has none
 
 
 def symbol_at(text: str, offset: int) -> Symbol | None:
@@ -45,67 +52,133 @@ def symbol_at(text: str, offset: int) -> Symbol | None:
     is_subscripted = text.startswith("[", word.end(1))
     if not is_subscripted and (variable := _loop_variable(spec, family, offset)):
         return variable
-    declared = spec.expansion.scope.declared
-    exact = family + re.sub(r"\s", "", word[2] or "")
-    members = [name for name in declared if split_name(name)[0] == family]
-    if exact in declared and (word[2] or not is_subscripted):
-        members = [exact]
-    # In a declaration, the name means only what that one declares.
-    members = [name for name in members if declared[name].span.start == word.start()] or members
-    return Symbol(_describe(spec, members), declared[members[0]].span) if members else None
+    if _CALL.match(text, word.end(1)) and (network := _network(spec, family, word.start())):
+        return network
+    exact = family + re.sub(r"\s", "", word[2] or "") if word[2] or not is_subscripted else None
+    around = next((n for n in spec.expansion.networks.values() if _holds(n.span, offset)), None)
+    # The outermost use of a recursive network is the last to be finished.
+    bodies = [b for b in reversed(spec.bodies) if b.definition is around] if around else [spec.top]
+    for body in bodies:
+        if members := _members(body, family, exact, word.start()):
+            return Symbol(_describe(body, members), body.expansion.scope.declared[members[0]].span)
+    return _as_written(spec, around, family) if around else None
+
+
+def signature(text: str, network: tree.NamedNetwork) -> str:
+    parameters = [text[pattern.span.start : pattern.span.end] for pattern in network.parameters]
+    return f"network {network.name.name}({', '.join(parameters)})"
+
+
+def format_description(name: str) -> str:
+    text, definition = standard_format(name)
+    return f"{text[: definition.span.start]}node W(...) = {name}(R)"
+
+
+def _holds(span: Span, offset: int) -> bool:
+    return span.start <= offset < span.end
+
+
+def _around(parts: Iterable[Any], offset: int) -> Iterator[Any]:
+    """The parts of the tree that hold an offset, the outermost first."""
+    for part in parts:
+        if isinstance(part, tuple) and _holds(getattr(part, "span", _ANYWHERE), offset):
+            yield part
+            if not isinstance(part, tree.Term) or part.action == "each":
+                yield from _around(part, offset)
 
 
 def _loop_variable(spec: Spec, name: str, offset: int) -> Symbol | None:
-    for loop in tree.walk(spec.statements):
-        is_around = loop.span.start <= offset < loop.span.end
-        if is_around and isinstance(loop, tree.Loop) and loop.variable.name == name:
-            end = (loop.bounds.last or loop.bounds.first).span.end
-            return Symbol(spec.text[loop.span.start : end], loop.variable.span)
+    for part in reversed(list(_around(spec.statements, offset))):
+        if isinstance(part, tree.Loop):
+            variable, end = part.variable, part.bounds.codes[-1].span.end
+        elif isinstance(part, tree.Term) and part.action == "each":
+            variable, end = part.argument[0], part.span.end
+        else:
+            continue
+        if variable.name == name:
+            return Symbol(_shortened(spec.text[part.span.start : end]), variable.span)
     return None
 
 
-def _describe(spec: Spec, members: list[str]) -> str:
-    net = spec.expansion.network()
-    lines = [_line(spec, net, name) for name in members[:_MOST_MEMBERS_SHOWN]]
+def _network(spec: Spec, name: str, start: int) -> Symbol | None:
+    """The network that a word before a parenthesis names, unless it declares a node or array."""
+    parts = _around(spec.statements, start)
+    declaring = (part for part in parts if isinstance(part, tree.NodeStatement | tree.Array))
+    if any(part.pattern.span.start == start for part in declaring):
+        return None
+    if network := spec.expansion.networks.get(name):
+        comments = _COMMENTS_ABOVE.findall(spec.text, 0, network.span.start)[-1:]
+        return Symbol("".join(comments) + signature(spec.text, network), network.name.span)
+    return Symbol(format_description(name), None) if name in FORMATS else None
+
+
+def _members(body: Body, family: str, exact: str | None, start: int) -> list[str]:
+    declared = body.expansion.scope.declared
+    if exact in declared:
+        return [exact]
+    members = [name for name in declared if split_name(name)[0] == family]
+    # In a declaration, the name means only what that one declares.
+    return [name for name in members if declared[name].span.start == start] or members
+
+
+def _as_written(spec: Spec, network: tree.NamedNetwork, family: str) -> Symbol | None:
+    """A name in a body that no use has declared."""
+    for pattern in network.parameters:
+        if split_name(pattern.name)[0] == family:
+            return Symbol(signature(spec.text, network), pattern.span)
+    for statement in tree.walk(network.body):
+        for pattern in tree.declared_by(statement):
+            if split_name(pattern.name)[0] == family:
+                written = spec.text[statement.span.start : statement.span.end]
+                return Symbol(_shortened(written), pattern.span)
+    return None
+
+
+def _describe(body: Body, members: list[str]) -> str:
+    lines = [_line(body, name) for name in members[:_MOST_MEMBERS_SHOWN]]
     if len(members) > len(lines):
         lines.append(f"# and {len(members) - len(lines):,} more")
-    return "\n".join(lines)
+    return "\n".join([f"# in {body.call}"] * bool(body.call) + lines)
 
 
-def _line(spec: Spec, net: Network, name: str) -> str:
-    scope = spec.expansion.scope
-    kind = scope.declared[name].kind
-    if kind == "let":
-        return _shortened(f"let {name} = {value_text(scope.values[name])}")
+def _line(body: Body, name: str) -> str:
+    expansion, net = body.expansion, body.net
+    kind = expansion.scope.declared[name].kind
+    if kind in ("let", "parameter"):
+        return _shortened(f"let {name} = {value_text(expansion.scope.values[name])}")
+    if kind == "array":
+        return f"array {name}({', '.join(map(expression_text, expansion.arrays[name]))})"
     if kind == "node":
-        node = net.node_by_name[name]
-        shape = ", ".join(_length(spec, axis) for axis in node.axes)
-        written = _shortened(f"node {name}({axes_text(node.axes)}){content_text(node, net)}")
+        node = expansion.heirs.get(name) or net.node_by_name[name]
+        shape = ", ".join(_length(body, axis) for axis in node.axes)
+        use = expansion.uses.get(name)
+        content = f" = {call_text(use.network, use.arguments)}" if use else content_text(node, net)
+        written = _shortened(f"node {name}({axes_text(node.axes)}){content}")
         return f"{written}  # shape ({shape}{',' * (len(node.axes) == 1)})"
     if name in net.index_by_name:
         size = expression_text(net.index_by_name[name].size)
         ends = _shortened(", ".join(net.ends[name]) or "no node")
-        return f"{kind} {name} : {size}  # size {_length(spec, (name,))}, on {ends}"
+        return f"{kind} {name} : {size}  # size {_length(body, (name,))}, on {ends}"
     value = next(size.value for size in net.sizes if size.name == name)
     if value is None:
         return f"dim {name}  # taken from the data"
-    number = _number(spec, value)
+    number = _number(body, value)
     return f"{kind} {name} = {expression_text(value)}" + f"  # {number}" * (
         number not in (value, None)
     )
 
 
-def _length(spec: Spec, axis: tuple[str, ...]) -> str:
+def _length(body: Body, axis: tuple[str, ...]) -> str:
     """The length of an axis: a number if it is known, else the sizes that give it."""
-    sizes = [spec.expansion.indices[name].size for name in axis]
-    numbers = [_number(spec, size) for size in sizes]
+    sizes = [body.expansion.indices[name].size for name in axis]
+    numbers = [_number(body, size) for size in sizes]
     return "*".join(map(expression_text, sizes)) if None in numbers else str(math.prod(numbers))
 
 
-def _number(spec: Spec, size: Expression) -> Any:
+def _number(body: Body, size: Expression) -> Any:
     """The value of a size, or None if it is open or, while the author types, still wrong."""
     with suppress(KeyError, ArithmeticError, TypeError, ValueError):
-        return evaluate(size, spec.expansion.scope.sizes)
+        return evaluate(size, body.expansion.scope.sizes)
     return None
 
 

@@ -1,15 +1,16 @@
-"""The usual formats. Each is a `.tn` file beside this one, with the caller's sizes written in."""
+"""The usual formats. Each is the named network in a `.tn` file beside this one."""
 
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.ir import Network
+from tnlang.ir.printer import value_text
 from tnlang.syntax import parse
 
 Ranks = int | Sequence[int]
@@ -58,7 +59,7 @@ def tt_matrix(rows: Sequence[int], columns: Sequence[int], rank: Ranks) -> Netwo
     if len(rows) != len(columns):
         raise DataError(f"rows {rows} and columns {columns} need the same number of factors")
     ranks = _ranks(rank, len(rows) - 1)
-    return parse(_text("tt_matrix"), N=len(rows), rows=rows, columns=columns, R=ranks)
+    return _written_out("tt_matrix", N=len(rows), rows=rows, columns=columns, R=ranks)
 
 
 def grid(shape: Sequence[int], rank: int, columns: int | None = None) -> Network:
@@ -79,12 +80,23 @@ def dense(shape: Sequence[int]) -> Network:
     return _format("dense", _modes(shape, fewest=0))
 
 
-def _text(name: str) -> str:
-    return (resources.files(__package__) / f"{name}.tn").read_text(encoding="utf-8")
-
-
 def _format(name: str, sizes: list[int], **values: Any) -> Network:
-    return parse(_text(name), N=len(sizes), d=sizes[0] if len(set(sizes)) == 1 else sizes, **values)
+    return _written_out(name, N=len(sizes), d=sizes[0] if len(set(sizes)) == 1 else sizes, **values)
+
+
+def _written_out(name: str, **values: Any) -> Network:
+    """A format as a spec of its own, which declares the parameters and so can be overridden."""
+    # Imported here, so that a program which builds its networks itself never loads Lark.
+    from tnlang.syntax.library import standard_format
+
+    text, definition = standard_format(name)
+    lines = [text[: definition.span.start].rstrip()]
+    for pattern in definition.parameters:
+        keyword = "rank" if pattern.name == "R" else "dim" if pattern.is_member else "let"
+        written = text[pattern.span.start : pattern.span.end]
+        lines.append(f"{keyword} {written} = {value_text(values[pattern.name])}")
+    body = text[text.index("{", definition.span.start) + 1 : definition.span.end - 1]
+    return parse("\n".join([*lines, textwrap.dedent(body)]))
 
 
 def _modes(shape: Any, fewest: int = 1) -> list[int]:

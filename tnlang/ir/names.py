@@ -12,11 +12,13 @@ STATEMENT_KEYWORDS = (
     *("seed", "scale", "output", "for", "if"),
 )
 KEYWORDS = (*STATEMENT_KEYWORDS, "in", "and", "or", "not")
-# These have a meaning of their own, but a spec may also use them as names.
+STATEMENT_WORDS = (*STATEMENT_KEYWORDS, "network", "array")
+# Any word that is not in KEYWORDS may also be a name, though it has a meaning of its own.
 FUNCTIONS = (
     *("min", "max", "abs", "floor", "ceil", "conj", "sqrt", "exp", "log", "log2"),
-    *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "len", "position"),
 )
+FORMATS = ("cp", "tt", "ring", "tucker", "hierarchical", "complete")
 LAWS = ("normal", "rademacher")
 BUILT_INS = ("pi", "identity")
 
@@ -56,14 +58,14 @@ class Names:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.taken = set(taken)
         self._last: dict[tuple[str, str], int] = {}
+        self._families: set[str] = set()  # kept only once one has been asked for
 
     def claim(self, name: str) -> str:
         """This name or, if it is in use, one with a suffix."""
         if name in self.taken:
             stem, bracket, subscripts = name.partition("[")
             return self._numbered(f"{stem}_", bracket + subscripts, first=2)
-        self.taken.add(name)
-        return name
+        return self._take(name)
 
     def claim_all(self, names: Sequence[str], prefix: str = "") -> dict[str, str]:
         return {name: self.claim(prefix + name) for name in names}
@@ -79,16 +81,21 @@ class Names:
 
     def claim_family(self, choices: Sequence[str]) -> str:
         """The first choice that is neither a name nor a family; failing all, one with a number."""
-        used = {split_name(name)[0] for name in self.taken}
         names = (f"{choice}{n if n > 1 else ''}" for n in itertools.count(1) for choice in choices)
-        return self.claim(next(name for name in names if name not in used))
+        self._families = self._families or {split_name(name)[0] for name in self.taken}
+        return self._take(next(name for name in names if name not in self._families))
 
     def _numbered(self, before: str, after: str, first: int) -> str:
         number = self._last.get((before, after), first)
         while (name := f"{before}{number}{after}") in self.taken:
             number += 1
         self._last[before, after] = number
+        return self._take(name)
+
+    def _take(self, name: str) -> str:
         self.taken.add(name)
+        if self._families:
+            self._families.add(split_name(name)[0])
         return name
 
 

@@ -23,7 +23,7 @@ from tnlang.ir.graph import (
     Tie,
 )
 from tnlang.ir.loops import fold_loops
-from tnlang.ir.names import Names, as_ranges
+from tnlang.ir.names import BUILT_INS, Names, as_ranges
 
 WIDTH = 100
 
@@ -60,7 +60,7 @@ def _shared_tables(net: Network, names: Names) -> dict[Table, str]:
         held = content.formula.terms if isinstance(content, Computed) else [content]
         uses.update(table for table in held if isinstance(table, Table))
     shared = [table for table, times in uses.items() if times > 1]
-    return {table: names.claim(f"table{n}") for n, table in enumerate(shared, 1)}
+    return {table: names.claim_family([f"table{n}"]) for n, table in enumerate(shared, 1)}
 
 
 def loop_variables(names: Names) -> list[str]:
@@ -172,7 +172,7 @@ def _positions(node: Node, net: Network) -> dict[str, str]:
         sizes = [net.index_by_name[index].size for index in axis]
         for place, index in enumerate(axis):
             texts.setdefault(index, expression_text(position(number, sizes, place)))
-    return {text: index for index, text in texts.items()}
+    return {text: index for index, text in texts.items() if index not in BUILT_INS}
 
 
 def _table_text(table: Table) -> str:

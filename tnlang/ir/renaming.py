@@ -44,10 +44,10 @@ def side_by_side(*parts: tuple[str, Network]) -> list[Network]:
         renamings.append(kept | inputs)
     for (prefix, net), renaming in zip(parts, renamings, strict=True):
         renaming |= names.claim_all([old for old in net.names if old not in renaming], prefix)
-    return [_renamed(net, new) for (_, net), new in zip(parts, renamings, strict=True)]
+    return [renamed(net, new) for (_, net), new in zip(parts, renamings, strict=True)]
 
 
-def _renamed(net: Network, names: Mapping[str, str]) -> Network:
+def renamed(net: Network, names: Mapping[str, Any]) -> Network:
     """The network with its indices, its nodes and any of its sizes renamed."""
 
     def expression(old: Any) -> Any:
@@ -62,12 +62,12 @@ def _renamed(net: Network, names: Mapping[str, str]) -> Network:
         return replace_sizes(old, names)
 
     sizes = [
-        Size(expression(s.name), s.kind, expression(s.value), pinned=s.pinned) for s in net.sizes
+        Size(expression(s.name), s.kind, expression(s.value), s.span, s.pinned) for s in net.sizes
     ]
     return Network(
         tuple(sizes),
-        tuple([Index(names[i.name], i.kind, expression(i.size)) for i in net.indices]),
-        tuple([Node(names[n.name], axes(n.axes), content(n.content)) for n in net.nodes]),
+        tuple([Index(names[i.name], i.kind, expression(i.size), i.span) for i in net.indices]),
+        tuple([Node(names[n.name], axes(n.axes), content(n.content), n.span) for n in net.nodes]),
         axes(net.output),
         tuple([expression(factor) for factor in net.scale]),
     )
@@ -82,7 +82,7 @@ def tied_copies(net: Network, conjugated: Sequence[bool]) -> Network:
     for mirrored in conjugated[1:]:
         names = used.claim_all([*net.index_by_name, *net.node_by_name])
         flipped = mirrored != conjugated[0]
-        copy = _renamed(conjugate(first) if flipped else first, names)
+        copy = renamed(conjugate(first) if flipped else first, names)
         for original, node in zip(first.nodes, copy.nodes, strict=True):
             content = original.content
             target = content.target if isinstance(content, Tie) else original.name
@@ -103,7 +103,7 @@ def conjugate(net: Network) -> Network:
         if not isinstance(content, Tie) or isinstance(by_name[content.target].content, Input):
             content = conjugate_content(content)
         nodes.append(Node(node.name, node.axes, content))
-    scale = tuple([_conjugate_factor(factor, net) for factor in net.scale])
+    scale = tuple([conjugate_factor(factor, net) for factor in net.scale])
     return Network(net.sizes, net.indices, tuple(nodes), net.output, scale)
 
 
@@ -126,7 +126,7 @@ def conjugate_content(content: Content) -> Content:
     return content
 
 
-def _conjugate_factor(factor: Expression, net: Network) -> Expression:
+def conjugate_factor(factor: Expression, net: Network) -> Expression:
     if not isinstance(factor, Formula):
         return factor if isinstance(factor, str) else factor.conjugate()
     terms = factor.terms

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -145,7 +146,8 @@ def _compute(symbol: str, arrays: list[Array], exact: bool, faults: Any, number:
             if symbol in ("//", "%"):
                 faults = _noted(faults, arrays[1] == 0, number)
             return _Value(ufunc(*arrays).astype(np.int64, copy=False), faults)
-        if bits > 53 and (exact or symbol in _NEED_EVERY_DIGIT):
+        exact |= symbol in _NEED_EVERY_DIGIT or (symbol == "^" and _largest(arrays[1]) > 2**53)
+        if bits > 53 and exact:
             return _one_by_one(symbol, arrays, faults, number)
     result = ufunc(*map(_inexact, arrays))
     if result.dtype == bool:
@@ -162,8 +164,8 @@ def _most_bits(symbol: str, arrays: Sequence[Array]) -> float:
     return 0
 
 
-def _largest(array: Array) -> Any:
-    return max(array.max().item(), -array.min().item())
+def _largest(array: Array) -> int:
+    return max(int(array.max()), -int(array.min()))
 
 
 def _one_by_one(symbol: str, arrays: Sequence[Array], faults: Any, number: int) -> _Value:
@@ -190,7 +192,7 @@ def _narrowed(numbers: Array) -> Array:
 
 def _inexact(array: Array) -> Array:
     if array.dtype == object:
-        array = np.where(np.abs(array) <= np.finfo(float).max.item(), array, math.inf)
+        array = _narrowed(np.where(np.abs(array) <= sys.float_info.max, array, math.inf))
     return array if array.dtype.kind in "fc" else array.astype(float)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from lark import Token
@@ -50,6 +51,12 @@ def _number(token: Token) -> Number:
 def _combine(action: tree.Action, argument: Any, operands: Sequence[Code], span: Span) -> Code:
     terms = [term for operand in operands for term in operand.terms]
     return Code((*terms, Term(action, argument, len(operands), span)), span)
+
+
+def _as_code(subscript: Code | tree.Range) -> Code:
+    if isinstance(subscript, Code):
+        return subscript
+    return _combine("range", None, subscript.codes, span_of(subscript.first, subscript.codes[-1]))
 
 
 def _postfix(items: Sequence[Code | Token]) -> tuple[Term, ...]:
@@ -117,22 +124,37 @@ class Builder:
         last = parts[-1]
         return tree.Output(tuple(parts[1:]), span_of(parts[0], last.condition or last.target))
 
+    def arrays(self, parts: list[Any]) -> tree.Arrays:
+        return tree.Arrays(tuple(parts[1:]), span_of(parts[0], parts[-1]))
+
+    def array(self, parts: list[Any]) -> tree.Array:
+        return tree.Array(parts[0], self.listing(parts[1:]), span_of(parts[0], parts[-1]))
+
+    def network(self, parts: list[Any]) -> tree.NamedNetwork:
+        keyword, name, _, *parameters, _, (_, *body, close) = parts
+        span = span_of(keyword, close)
+        return tree.NamedNetwork(self.pattern([name]), tuple(parameters), tuple(body), span)
+
     def loop(self, parts: list[Any]) -> tree.Loop:
-        keyword, variable, first, last, (_, *body, close) = parts
-        bounds = tree.Range(first, last)
+        keyword, variable, bounds, (_, *body, close) = parts
         return tree.Loop(self.pattern([variable]), bounds, tuple(body), span_of(keyword, close))
 
     def choice(self, parts: list[Any]) -> tree.Choice:
-        keyword, condition, (_, *body, close) = parts
-        return tree.Choice(condition, tuple(body), span_of(keyword, close))
+        branches = [
+            tree.Branch(before if isinstance(before, Code) else None, tuple(block[1:-1]))
+            for before, block in pairwise(parts)
+            if isinstance(block, list)
+        ]
+        return tree.Choice(tuple(branches), span_of(parts[0], parts[-1][-1]))
 
     def block(self, parts: list[Any]) -> list[Any]:
         return parts
 
     def pattern(self, parts: list[Any]) -> tree.Pattern:
-        return tree.Pattern(_name(parts[0]), tuple(parts[2:-1]), span_of(parts[0], parts[-1]))
+        subscripts = [at if isinstance(at, tree.Range) else tree.Range(at) for at in parts[2:-1]]
+        return tree.Pattern(_name(parts[0]), tuple(subscripts), span_of(parts[0], parts[-1]))
 
-    def subscript(self, parts: list[Any]) -> tree.Range:
+    def range(self, parts: list[Any]) -> tree.Range:
         return tree.Range(*parts)
 
     def axis(self, parts: list[Any]) -> tree.Axis:
@@ -162,8 +184,13 @@ class Builder:
     def listing(self, parts: list[Any]) -> Code:
         return _combine("list", tuple(parts[1:-1]), parts[1:-1], span_of(parts[0], parts[-1]))
 
+    def comprehension(self, parts: list[Any]) -> Code:
+        first, entry, _, variable, bounds, close = parts
+        each = (self.pattern([variable]), entry)
+        return _combine("each", each, [_as_code(bounds)], span_of(first, close))
+
     def subscripted(self, parts: list[Any]) -> Code:
-        operand, _, *subscripts, close = parts
+        operand, subscripts, close = parts[0], list(map(_as_code, parts[2:-1])), parts[-1]
         first, span = operand.terms[0], span_of(operand, close)
         if len(operand.terms) == 1 and first.action == "name" and first.argument[-1] != "]":
             return _combine("name", first.argument, subscripts, span)

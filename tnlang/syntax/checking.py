@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import replace
-from functools import cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tnlang.errors import Problem, Span, SpecError, suggestion
-from tnlang.ir import Network, Node
-from tnlang.ir.names import split_name
+from tnlang.errors import Span, SpecError
+from tnlang.ir import Network
 from tnlang.ir.verifier import find_problems
-from tnlang.syntax.expansion import Expansion, TooManyProblems
-from tnlang.syntax.limits import Refusal, SpecLimitError
+from tnlang.syntax.diagnosis import problems_of
+from tnlang.syntax.expansion import Expansion, TooManyProblems, networks_in
+from tnlang.syntax.flattening import Flat, flattened
+from tnlang.syntax.instances import Body, Instantiator
+from tnlang.syntax.limits import Budget, Refusal, SpecLimitError
 from tnlang.syntax.parser import read_statements
 from tnlang.syntax.tree import Statement
 
@@ -24,65 +24,39 @@ class Spec(NamedTuple):
 
     text: str
     statements: tuple[Statement, ...]
-    expansion: Expansion
+    top: Body
+    bodies: Sequence[Body]  # of its named networks, for each set of arguments
+
+    @property
+    def expansion(self) -> Expansion:
+        return self.top.expansion
 
 
 def read_spec(text: str, path: str | None = None) -> Spec:
     """Parse and expand a text. Mistakes of meaning are kept for `checked_network` to raise."""
     statements = read_statements(text, path)
-    expansion = Expansion()
+    expansion = Expansion(networks_in(statements), Budget.full())
+    instantiator = Instantiator(expansion)
     try:
         expansion.run(statements)
+        instances = instantiator.instances_in(expansion)
     except Refusal as refusal:
         raise SpecLimitError([refusal.problem], text, path) from None
     except TooManyProblems:
         raise SpecError(list(expansion.scope.problems.values()), text, path) from None
-    return Spec(text, statements, expansion)
+    top = Body(expansion, expansion.network(), instances)
+    return Spec(text, statements, top, list(instantiator.bodies.values()))
+
+
+def checked_flat(spec: Spec, path: str | None = None) -> Flat:
+    if not (problems := problems_of(spec.expansion, spec.top.net, _START)):
+        flat = flattened(spec.top)
+        # Each body is sound, but a size taken from its node may not suit the rest of it.
+        problems = [*flat.problems] or find_problems(flat.net) if spec.top.instances else []
+    if problems:
+        raise SpecError(problems, spec.text, path)
+    return flat
 
 
 def checked_network(spec: Spec, path: str | None = None) -> Network:
-    net = spec.expansion.network()
-    if problems := _problems(spec.expansion, net):
-        raise SpecError(problems, spec.text, path)
-    return net
-
-
-def _problems(expansion: Expansion, net: Network) -> list[Problem]:
-    """The mistakes met while expanding, then those that the verifier finds in the graph."""
-    met = list(expansion.scope.problems.values())
-    if met or expansion.is_partial or expansion.misspelt:
-        net = _with_loose_ends_tied(net, expansion)
-    found = find_problems(net, expansion.output_span)
-    if found:
-        # The verifier stops at a bad size, but how the nodes are joined does not depend on it.
-        found += find_problems(_without_sizes(net), expansion.output_span)
-    distinct: dict[tuple[Span, str], Problem] = {}
-    for problem in found:
-        span = problem.span or _START
-        # The members of a family share a place, and often a mistake: the first of them tells it.
-        distinct.setdefault(
-            (span, re.sub(r"\d+", "", problem.message)), problem._replace(span=span)
-        )
-    return met + [distinct[key] for key in sorted(distinct, key=lambda key: key[0])]
-
-
-def _with_loose_ends_tied(net: Network, expansion: Expansion) -> Network:
-    """The network with one more node, for the indices that a faulty axis may have meant."""
-
-    @cache
-    def is_meant(family: str) -> bool:
-        return expansion.is_partial or bool(suggestion(family, expansion.misspelt))
-
-    loose = {name for name, at in net.ends.items() if len(at) < 2 and is_meant(split_name(name)[0])}
-    indices = [
-        replace(index, kind="hyperedge") if index.name in loose and index.kind == "edge" else index
-        for index in net.indices
-    ]
-    holder = Node("", tuple((name,) for name in loose))
-    return replace(net, indices=tuple(indices), nodes=(*net.nodes, holder))
-
-
-def _without_sizes(net: Network) -> Network:
-    indices = tuple(replace(index, size=1) for index in net.indices)
-    nodes = tuple(Node(node.name, node.axes, span=node.span) for node in net.nodes)
-    return Network((), indices, nodes, net.output)
+    return checked_flat(spec, path).net

@@ -12,18 +12,20 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from tnlang.ir.loops import respace
-from tnlang.ir.names import STATEMENT_KEYWORDS
+from tnlang.ir.names import STATEMENT_WORDS
 from tnlang.syntax.editing.edits import line_end_of, split_mark
 
 if TYPE_CHECKING:
     from lark import Token
 
 _INDENT = 2
-_STARTERS = frozenset(["DEFINE", "INDEX", "NODE", "SETTING", "OUTPUT", "FOR", "IF"])
+_STARTERS = frozenset(
+    ["DEFINE", "INDEX", "NODE", "ARRAY", "NETWORK", "SETTING", "OUTPUT", "FOR", "IF"]
+)
 _OPERAND_ENDS = frozenset(["NAME", "NUMBER", "TABLE", "CLOSE", "CLOSE_BRACKET"])
 _TIGHT_BEFORE = frozenset(["COMMA", "CLOSE", "CLOSE_BRACKET", "_DOTS"])
 _TIGHT_AFTER = frozenset(["OPEN", "OPEN_BRACKET", "_DOTS"])
-_STATEMENT = re.compile(rf"(?:{'|'.join(STATEMENT_KEYWORDS)}) ")
+_STATEMENT = re.compile(rf"(?:{'|'.join(STATEMENT_WORDS)}|else) ")
 
 
 class _Line(NamedTuple):
@@ -44,12 +46,24 @@ def format_source(source: str, path: str | None = None) -> str:
     mark, text = split_mark(source)
     tokens: list[Token] = []
     read_statements(text, path, tokens)
-    spaced = _spaced(text, [token for token in tokens if token.type != "SEMICOLON"])
+    spaced = _spaced(text, list(_by_role(tokens)))
     lines = [
         _Line(*_code_and_comment(line)) for line in spaced.strip().split("\n") if spaced.strip()
     ]
     line_end = line_end_of(text)
     return mark + "".join(line + line_end for line in _with_comments(_indented(lines)))
+
+
+def _by_role(tokens: Sequence[Token]) -> Iterator[Token]:
+    """The tokens but semicolons, with a type of their own for keywords that start no statement."""
+    depth, previous = 0, ""
+    for token in tokens:
+        depth += (token.type == "OPEN_BRACKET") - (token.type == "CLOSE_BRACKET")
+        if token.type in _STARTERS and (depth or previous == "ELSE"):
+            token.type = "WORD"
+        if token.type != "SEMICOLON":
+            yield token
+        previous = token.type
 
 
 def _code_and_comment(line: str) -> tuple[str, str]:
@@ -90,7 +104,7 @@ def _gap(previous: Token, token: Token, written: str, tight: set[int], inline: s
         if opens:
             written = re.sub(r"^([^\n]*\n)\n", r"\1", written)
         return (re.sub(r"\n\n\Z", "\n", written) if closes else written) or "\n"
-    if "#" in written or (written and token.type != "OPEN_BRACE"):
+    if "#" in written or (written and token.type not in ("OPEN_BRACE", "ELSE")):
         return re.sub(r"\n+", "\n", written)
     is_tight = (
         token.type in _TIGHT_BEFORE
@@ -128,20 +142,25 @@ def _tight_operators(tokens: Sequence[Token]) -> set[int]:
 
 def _subscripts(tokens: Sequence[Token]) -> Iterator[list[Token]]:
     """The operators and dots of each subscript, and of each loop's range."""
-    # For each open bracket: whether it starts subscripts, and where its operators are gathered.
-    stack: list[tuple[bool, list[Token]]] = [(False, [])]
+    # For each open bracket and range: what it is, and where its operators are gathered.
+    stack: list[tuple[str, list[Token]]] = [("", [])]
     for previous, token in pairwise(tokens):
-        kind, (is_subscript, operators) = token.type, stack[-1]
+        kind = token.type
+        if stack[-1][0] == "range" and kind in ("OPEN_BRACE", "CLOSE_BRACKET"):
+            yield stack.pop()[1]
+        role, operators = stack[-1]
         if kind in ("OPERATOR", "_DOTS"):
             operators.append(token)
-        elif kind == "_IN" or (kind == "OPEN_BRACKET" and previous.type in _OPERAND_ENDS):
-            stack.append((True, []))
+        elif kind == "_IN":
+            stack.append(("range", []))
+        elif kind == "OPEN_BRACKET" and previous.type in _OPERAND_ENDS:
+            stack.append(("subscript", []))
         elif kind in ("OPEN", "OPEN_BRACKET"):
-            stack.append((False, operators))
-        elif is_subscript and kind in ("COMMA", "CLOSE_BRACKET", "OPEN_BRACE"):
+            stack.append(("", operators))
+        elif role == "subscript" and kind in ("COMMA", "CLOSE_BRACKET"):
             yield stack.pop()[1]
             if kind == "COMMA":
-                stack.append((True, []))
+                stack.append((role, []))
         elif kind in ("CLOSE", "CLOSE_BRACKET"):
             stack.pop()
 

@@ -1,6 +1,8 @@
-"""The limits that keep any spec quick to load."""
+"""The limits that keep any spec quick to load, and the two ways in which expanding one stops."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from tnlang.errors import LimitError, Problem, Span, SpecError
 
@@ -23,6 +25,15 @@ class Refusal(Exception):
         self.problem = Problem(message, span)
 
 
+class Fault(Exception):
+    """A mistake in a spec. With no message, it follows from one that is already reported."""
+
+    def __init__(
+        self, message: str = "", span: Span | None = None, *notes: tuple[str, Span | None]
+    ) -> None:
+        self.problem = Problem(message, span, notes)
+
+
 class Allowance:
     """An amount of work that is used up."""
 
@@ -37,3 +48,19 @@ class Allowance:
     def spend(self, amount: int, span: Span) -> None:
         self.require(amount, span)
         self.left -= amount
+
+
+class Budget(NamedTuple):
+    """What one spec may use, the bodies of its networks included."""
+
+    steps: Allowance
+    definitions: Allowance
+    operations: Allowance
+
+    @classmethod
+    def full(cls) -> Budget:
+        return cls(
+            Allowance(MAX_STEPS, "steps of expansion (loop turns, nodes and indices)"),
+            Allowance(MAX_STEPS, "lets, dims and ranks"),
+            Allowance(MAX_OPERATIONS, "terms (of expressions, axes and constants)"),
+        )

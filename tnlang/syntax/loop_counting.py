@@ -6,37 +6,41 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from tnlang.syntax import tree
-from tnlang.syntax.scope import Fault, Scope, length_of
+from tnlang.syntax.evaluation import Evaluator, length_of
+from tnlang.syntax.limits import Fault
 
 
-def refuse_if_vast(loop: tree.Loop, scope: Scope) -> None:
+def refuse_if_vast(loop: tree.Loop, evaluator: Evaluator) -> None:
     """Count steps, with nothing built, until the count needs a value declared inside the loop."""
     steps = 0
     with suppress(Fault):
-        for more in _steps([loop], scope):
+        for more in _steps([loop], evaluator):
             steps += more
-            scope.steps.require(steps, loop.span)
+            evaluator.steps.require(steps, loop.span)
 
 
-def _steps(statements: Sequence[tree.Statement], scope: Scope) -> Iterator[int]:
+def _steps(statements: Sequence[tree.Statement], evaluator: Evaluator) -> Iterator[int]:
+    values = evaluator.scope.values
     for statement in statements:
         if isinstance(statement, tree.Indices | tree.NodeStatement):
-            yield sum(scope.count(p) if p.is_range else 1 for p in tree.declared_by(statement))
-        if isinstance(statement, tree.Choice) and scope.holds(statement.condition):
-            yield from _steps(statement.body, scope)
-        if not isinstance(statement, tree.Loop) or statement.variable.name in scope.values:
+            yield sum(evaluator.count(p) if p.is_range else 1 for p in tree.declared_by(statement))
+        if isinstance(statement, tree.Definition) and evaluator.scope.expired:
+            raise Fault  # a let from an earlier loop may get another value here
+        if isinstance(statement, tree.Choice):
+            yield from _steps(evaluator.chosen(statement), evaluator)
+        if not isinstance(statement, tree.Loop) or statement.variable.name in values:
             continue
-        turns = scope.range_of(statement.bounds)
+        turns = evaluator.range_of(statement.bounds)
         yield length_of(turns)
         if not any(map(_may_vary, statement.body)):
-            yield length_of(turns) * sum(_steps(statement.body, scope))
+            yield length_of(turns) * sum(_steps(statement.body, evaluator))
             continue
         try:
             for turn in turns:
-                scope.values[statement.variable.name] = turn
-                yield from _steps(statement.body, scope)
+                values[statement.variable.name] = turn
+                yield from _steps(statement.body, evaluator)
         finally:
-            scope.values.pop(statement.variable.name, None)
+            values.pop(statement.variable.name, None)
 
 
 def _may_vary(statement: tree.Statement) -> bool:

@@ -16,14 +16,14 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from tnlang.errors import Problem, Span, SpecError, suggestion
-from tnlang.ir.names import KEYWORDS, STATEMENT_KEYWORDS
+from tnlang.ir.names import KEYWORDS, STATEMENT_WORDS
 from tnlang.syntax.builder import Builder, span_of
 from tnlang.syntax.limits import MAX_NESTING, MAX_PROBLEMS, Refusal, SpecLimitError
 from tnlang.syntax.tree import Statement
 
 _OPENERS = frozenset(["OPEN", "OPEN_BRACKET", "OPEN_BRACE"])
 _CLOSERS = frozenset(["CLOSE", "CLOSE_BRACKET", "CLOSE_BRACE"])
-_STATEMENT_LINE = re.compile(rf"\n(?=[^\S\n]*(?:{'|'.join(STATEMENT_KEYWORDS)})\b)")
+_STATEMENT_LINE = re.compile(rf"\n(?=[^\S\n]*(?:{'|'.join(STATEMENT_WORDS)})\b)")
 _COMMENT_OR_FOREIGN = re.compile(r"#[^\n]*|([^\w\s!-~])")
 _JSON = json.JSONDecoder()
 _DIGITS_AND_BRACKETS = re.compile(r"[-+0-9.eE,\s\[\]]*")
@@ -165,7 +165,7 @@ def _explain(token: Token, previous: Any, accepted: set[str], opened: list[Token
     expected = f"{', '.join(others)} or {last}" if others else last
     found = "the end of the spec" if at_end else f"'{token[:40]}'"
     message = f"expected {expected}, but found {found}"
-    starts_statement = at_end or token.value in STATEMENT_KEYWORDS
+    starts_statement = at_end or token.value in STATEMENT_WORDS
     if starts_statement and previous and (at_end or previous.line != token.line):
         # The fault is in the statement left unfinished, not in the one that follows it.
         unclosed = tuple((f"this '{last}' is not closed", span_of(last)) for last in opened[-1:])
@@ -183,10 +183,10 @@ def _advice(found: str, accepted: set[str]) -> str:
     if found == "=" and "OPERATOR" in accepted and "NODE" not in accepted:
         return "; a comparison is written '=='"
     if found == "else":
-        return "; there is no 'else': write a second 'if'"
+        return "; 'else' follows the '}' of an 'if'"
     if found in ("//", "/", "%") and "NODE" in accepted:
         return "; a comment starts with '#'"
-    return suggestion(found, STATEMENT_KEYWORDS) if "NODE" in accepted else ""
+    return suggestion(found, STATEMENT_WORDS) if "NODE" in accepted else ""
 
 
 def _foreign_characters(text: str) -> Iterator[Problem]:

@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from tnlang.errors import Span
 
-Action = Literal["value", "name", "operator", "call", "compare", "list", "subscript", "skip"]
+Action = Literal[
+    "value", "name", "operator", "call", "compare", "list", "each", "range", "subscript", "skip"
+]
 
 
 class Term(NamedTuple):
@@ -15,6 +17,7 @@ class Term(NamedTuple):
 
     A "skip" is the short cut of `and` and `or`: when the truth of the last value is `argument`,
     the next `arity` terms are passed over. The `argument` of a "list" is the code of its entries.
+    That of "each", which makes a list from a range, is its variable and the code of one entry.
     """
 
     action: Action
@@ -31,10 +34,15 @@ class Code(NamedTuple):
 
 
 class Range(NamedTuple):
-    """`first..last`, or a single subscript when `last` is None."""
+    """`first..last step step`, or a single subscript when `last` is None."""
 
     first: Code
     last: Code | None = None
+    step: Code | None = None
+
+    @property
+    def codes(self) -> list[Code]:
+        return [code for code in self if code is not None]
 
 
 class Pattern(NamedTuple):
@@ -92,6 +100,24 @@ class NodeStatement(NamedTuple):
     span: Span
 
 
+class Array(NamedTuple):
+    pattern: Pattern
+    sizes: Code  # of a list
+    span: Span
+
+
+class Arrays(NamedTuple):
+    arrays: tuple[Array, ...]
+    span: Span
+
+
+class NamedNetwork(NamedTuple):
+    name: Pattern
+    parameters: tuple[Pattern, ...]
+    body: tuple[Statement, ...]
+    span: Span
+
+
 class Setting(NamedTuple):
     keyword: Literal["seed", "scale"]
     value: Code
@@ -110,27 +136,41 @@ class Loop(NamedTuple):
     span: Span
 
 
-class Choice(NamedTuple):
-    condition: Code
+class Branch(NamedTuple):
+    condition: Code | None  # None after a plain `else`
     body: tuple[Statement, ...]
+
+
+class Choice(NamedTuple):
+    branches: tuple[Branch, ...]
     span: Span
 
 
-Statement = Definition | Indices | NodeStatement | Setting | Output | Loop | Choice
+Statement = (
+    Definition | Indices | NodeStatement | Arrays | NamedNetwork | Setting | Output | Loop | Choice
+)
+
+
+def inside(statement: Statement) -> Sequence[Statement]:
+    """The statements in the braces of a `for` or an `if`."""
+    if isinstance(statement, Choice):
+        return [inner for branch in statement.branches for inner in branch.body]
+    return statement.body if isinstance(statement, Loop) else ()
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """Every statement in the order written, those inside braces too."""
+    """Every statement of one namespace in the order written: not those of named networks."""
     for statement in statements:
         yield statement
-        if isinstance(statement, Loop | Choice):
-            yield from walk(statement.body)
+        yield from walk(inside(statement))
 
 
 def declared_by(statement: Statement) -> Sequence[Pattern]:
     """What a statement itself declares, a loop's variable aside."""
     if isinstance(statement, Definition):
         return [binding.pattern for binding in statement.bindings]
+    if isinstance(statement, Arrays):
+        return [array.pattern for array in statement.arrays]
     if isinstance(statement, Indices):
         return statement.patterns
     return [statement.pattern] if isinstance(statement, NodeStatement) else []

@@ -14,11 +14,11 @@ from tnlang.ir.expressions import MAX_INTEGER_BITS
 from tnlang.ir.names import split_name
 from tnlang.ir.printer import expression_text, value_text
 from tnlang.syntax import tree
+from tnlang.syntax.arithmetic import flatten
 from tnlang.syntax.checking import read_spec
 from tnlang.syntax.editing.edits import Edit, edited, set_value
-from tnlang.syntax.limits import MAX_NESTING, SpecLimitError
+from tnlang.syntax.limits import MAX_NESTING, Fault, SpecLimitError
 from tnlang.syntax.parser import read_statements
-from tnlang.syntax.scope import Fault
 
 _LET = "let x = "  # makes a statement of an expression, so that it can be parsed
 
@@ -117,10 +117,11 @@ def _expression(name: str, written: str, path: str | None) -> tree.Code:
 
 def _member_edits(text: str, overrides: Mapping[str, str], path: str | None) -> Iterator[Edit]:
     """Set single members, and families that are declared in several pieces."""
-    _, statements, expansion = read_spec(text, path)
+    spec = read_spec(text, path)
+    statements, expansion = spec.statements, spec.expansion
     if expansion.scope.problems:
         raise SpecError(list(expansion.scope.problems.values()), text, path)
-    scope = expansion.scope
+    scope, evaluator = expansion.scope, expansion.evaluator
     members = expansion.names_by_span()
     bindings = _top_level_bindings(statements)
     new: dict[str, Any] = {}
@@ -133,7 +134,7 @@ def _member_edits(text: str, overrides: Mapping[str, str], path: str | None) -> 
         else:
             code = _expression(name, written, path)
             try:
-                values = scope.flatten([scope.value(code)], code.span)[0]
+                values = flatten([evaluator.value(code)], code.span, evaluator.work)[0]
             except Fault as fault:
                 raise SpecError(f"cannot set '{name}': {fault.problem.message}") from None
             if len(values) != len(family):

@@ -5,46 +5,73 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
+from tnlang.errors import Span
 from tnlang.ir import Size
 from tnlang.ir.printer import expression_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec
 from tnlang.syntax.editing.edits import Edit, edited, set_value
+from tnlang.syntax.flattening import flattened
+
+
+class _Member(NamedTuple):
+    value: Any
+    is_changed: bool
+    turn: tuple[tuple[str, int], ...]  # of the loops around its declaration
 
 
 def resized(spec: Spec, sizes: Sequence[Size]) -> str:
     """The spec's text, with the values of `sizes` wherever it declares sizes of those names."""
-    old = {size.name: size.value for size in spec.expansion.sizes}
-    new = old | {size.name: size.value for size in sizes if size.value is not None}
-    names_at = spec.expansion.names_by_span()
+    net, origins, _ = flattened(spec.top)
+    new = {size.name: size.value for size in sizes if size.value is not None}
+    # For each place, what each namespace that runs it declares there.
+    declared: dict[Span | None, dict[str, list[_Member]]] = defaultdict(lambda: defaultdict(list))
+    for size in net.sizes:
+        _, body, name = origins.get(size.name, ("", spec.top, size.name))
+        value = new.get(size.name, size.value)
+        member = _Member(value, value != size.value, tuple(body.expansion.turns_of[name].items()))
+        declared[size.span][size.name.removesuffix(name)].append(member)
     edits: list[Edit] = []
-    for statement in tree.walk(spec.statements):
-        if isinstance(statement, tree.Definition) and statement.keyword != "let":
-            for binding in statement.bindings:
-                values = {name: new[name] for name in names_at[binding.pattern.span]}
-                changed = {name for name in values if values[name] != old[name]}
-                if changed and None not in values.values():
-                    edits += _value_edits(spec, binding, values, changed)
+    bodies = [network.body for network in spec.expansion.networks.values()]
+    for statement in tree.walk([*spec.statements, *chain.from_iterable(bodies)]):
+        for binding in statement.bindings if isinstance(statement, tree.Definition) else ():
+            if members := _agreed(declared[binding.pattern.span]):
+                edits += _value_edits(spec, binding, members)
     return edited(spec.text, edits)
 
 
-def _value_edits(
-    spec: Spec, binding: tree.Binding, values: Mapping[str, Any], changed: set[str]
-) -> list[Edit]:
+def _agreed(by_prefix: Mapping[str, list[_Member]]) -> list[_Member]:
+    """The members to write, if any has changed and one text can serve all uses of a network."""
+    every = list(chain.from_iterable(by_prefix.values()))
+    changed = [member for member in every if member.is_changed]
+    if not changed or any(member.value is None for member in every):
+        return []
+    if "" in by_prefix:
+        return every
+    if not all(isinstance(member.value, int) for member in every):
+        return []
+    first, *others = by_prefix.values()
+    if len({member.value for member in every}) == 1:
+        return changed[:1] if others else first
+    return first if all(other == first for other in others) else []
+
+
+def _value_edits(spec: Spec, binding: tree.Binding, members: Sequence[_Member]) -> list[Edit]:
     by_turn = defaultdict(list)
-    for name, value in values.items():
-        by_turn[tuple(spec.expansion.turns_of[name].items())].append(value)
+    for member in members:
+        by_turn[member.turn].append(member.value)
     places = list(_entries(binding.value, spec.text)) if binding.value else []
-    if len(places) == len(values) and len(by_turn) == 1:
+    if len(places) == len(members) and len(by_turn) == 1:
         return [
-            Edit(*place, expression_text(values[name]))
-            for name, place in zip(values, places, strict=True)
-            if name in changed
+            Edit(*place, expression_text(member.value))
+            for member, place in zip(members, places, strict=True)
+            if member.is_changed
         ]
-    if len(set(values.values())) == 1:
-        return [set_value(binding, expression_text(values[min(changed)]))]
+    if len({member.value for member in members}) == 1:
+        return [set_value(binding, expression_text(members[0].value))]
     return [set_value(binding, _table_of_turns(by_turn))]
 
 

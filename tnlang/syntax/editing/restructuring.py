@@ -10,13 +10,26 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tnlang.errors import Span
-from tnlang.ir import Index, Names, Network, Node, Random, Size, Tie, names_in, printer, sizes_in
+from tnlang.ir import (
+    Computed,
+    Index,
+    Input,
+    Names,
+    Network,
+    Node,
+    Random,
+    Size,
+    Tie,
+    names_in,
+    printer,
+    sizes_in,
+)
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec
 from tnlang.syntax.editing.edits import COMMENT, Edit, edited, line_end_of
+from tnlang.syntax.editing.links import Links, Part, parts_of
 from tnlang.syntax.expansion import Expansion
-
-Part = Size | Index | Node
+from tnlang.syntax.limits import Budget
 
 _SEPARATOR = re.compile(r"[^\S\r\n]*(;[^\S\r\n]*)?")
 _REST_OF_LINE = re.compile(r"([^\S\r\n]|;)*(#[^\r\n]*)?(?![^\r\n])")
@@ -25,19 +38,22 @@ _LINE_END = re.compile(r"\r\n?|\n|\Z")
 
 def differences(old: Network, new: Network) -> set[str]:
     """The names whose declarations differ, with "output" and "scale" if those do."""
-    before = {**_parts(old), "output": old.output, "scale": old.scale}
-    after = {**_parts(new), "output": new.output, "scale": new.scale}
+    before = {**parts_of(old), "output": old.output, "scale": old.scale}
+    after = {**parts_of(new), "output": new.output, "scale": new.scale}
     return {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
 
 
 def restructured(spec: Spec, net: Network, changed: set[str]) -> str:
     """The spec with each statement that declares a changed name replaced by the parts of `net`."""
-    return _Restructuring(spec, net, changed).text()
-
-
-def _parts(net: Network) -> dict[str, Part]:
-    parts: tuple[Part, ...] = (*net.sizes, *net.indices, *net.nodes)
-    return {part.name: part for part in parts}
+    links = Links(spec)
+    while True:
+        restructuring = _Restructuring(spec, links, net, changed)
+        needed = {
+            name for loose in restructuring.loose for name in _needs(restructuring.new[loose])
+        }
+        if (more := links.dragged(restructuring.moved | changed, needed)) <= changed:
+            return restructuring.text()
+        changed = changed | more
 
 
 def _needs(part: Part) -> list[str]:
@@ -51,15 +67,17 @@ def _needs(part: Part) -> list[str]:
 
 
 class _Restructuring:
-    def __init__(self, spec: Spec, net: Network, changed: set[str]) -> None:
+    def __init__(self, spec: Spec, links: Links, net: Network, changed: set[str]) -> None:
         self.spec, self.net, self.changed = spec, net, changed
-        self.old, self.new = _parts(spec.expansion.network()), _parts(net)
-        self.names_at = spec.expansion.names_by_span()
+        self.old, self.new = parts_of(links.net), parts_of(net)
+        self.names_at = links.names_at
         self.line_end = line_end_of(spec.text)
         self.variables = printer.loop_variables(Names([*self.new, *spec.expansion.scope.declared]))
         self.dropped: set[Span] = set()  # of the statements that go
+        self.moved: set[str] = set()  # what those declared
         self.places: dict[str, int] = {}
-        self.loose = self.new.keys() - self.old.keys()  # parts that no kept statement declares
+        self.added = self.new.keys() - (self.old.keys() - (changed & links.made_by_joining))
+        self.loose = set(self.added)  # parts that no kept statement declares
         self.contents: dict[str, str] = {}  # what the author wrote after the axes of loose nodes
         for number, statement in enumerate(spec.statements):
             self._take_apart(statement, 2 * number + 1)
@@ -86,9 +104,10 @@ class _Restructuring:
                     moved.update(names)
             moving = {name for name in self._dragged(declared, moved) if name in declared} - moved
         for statement in reversed(inside):
-            body = statement.body if isinstance(statement, tree.Loop | tree.Choice) else ()
+            body = tree.inside(statement)
             if body and all(inner.span in self.dropped for inner in body):
                 self.dropped.add(statement.span)
+        self.moved |= moved
         self.loose |= moved & self.new.keys()
         for name in declared & self.new.keys():
             stays = name not in moved or top.span in self.dropped
@@ -107,14 +126,19 @@ class _Restructuring:
         """Note a node's constant or law as it is written, if that holds outside its loops too."""
         if not isinstance(statement, tree.NodeStatement) or statement.content is None:
             return
-        terms, span = statement.content
+        span = statement.content.span
+        written = self.spec.text[span.start : span.end]
         local = {loop.variable.name for loop in inside if isinstance(loop, tree.Loop)}
-        if any(term.action == "name" and term.argument in local for term in terms):
+        lets = [s for s in inside if isinstance(s, tree.Definition) and s.keyword == "let"]
+        local.update(pattern.name for let in lets for pattern in tree.declared_by(let))
+        if "#" in written or not local.isdisjoint(re.findall(r"\w+", written)):
             return
-        text = f" {'~' if statement.is_random else '='} {self.spec.text[span.start : span.end]}"
+        text = f" {'~' if statement.is_random else '='} {written}"
         for name in self._names(statement):
-            old, new = self.spec.expansion.nodes[name], self.net.node_by_name.get(name)
-            if new is not None and old.content == new.content and "#" not in text:
+            old, new = self.spec.expansion.nodes.get(name), self.net.node_by_name.get(name)
+            if old is None or new is None or isinstance(old.content, Input | Tie):
+                continue
+            if old == new if isinstance(old.content, Computed) else old.content == new.content:
                 self.contents[name] = re.sub(r"\r\n?", "\n", text)
 
     def _place_new_parts(self) -> None:
@@ -127,9 +151,8 @@ class _Restructuring:
             )
             for part in kind:
                 place = self.places.setdefault(part.name, place) + (part.name not in self.loose)
-        added = self.new.keys() - self.old.keys()
         for part in reversed(self.new.values()):
-            for name in added.intersection(_needs(part)):
+            for name in self.added.intersection(_needs(part)):
                 self.places[name] = min(self.places[name], self.places[part.name] // 2 * 2)
         for name, part in self.new.items():
             for need in _needs(part) if name in self.loose else ():
@@ -168,7 +191,7 @@ class _Restructuring:
         ]
 
     def _seed_at(self, place: int) -> int:
-        expansion = Expansion()
+        expansion = Expansion(self.spec.expansion.networks, Budget.full())
         expansion.run(self.spec.statements[: place // 2])
         return expansion.seed
 
@@ -184,7 +207,7 @@ class _Restructuring:
         """Write the lines that take a statement's place, and those that follow it."""
         text, (_, _, start, end) = self.spec.text, statement.span
         if statement.span not in self.dropped:
-            body = statement.body if isinstance(statement, tree.Loop | tree.Choice) else ()
+            body = tree.inside(statement)
             edits = [edit for inner in body for edit in self._edits(inner, [], [])]
         elif lines := here + after:
             # A comment at the end of the line stays with the first of the new statements.
