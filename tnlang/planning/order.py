@@ -9,12 +9,12 @@ import math
 import random
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from itertools import cycle, islice
+from itertools import count, cycle, islice
 from typing import Any
 
 from tnlang.errors import LimitError
 from tnlang.planning.annealing import anneal
-from tnlang.planning.budget import USUAL_CALLS, Meter, planning_budget
+from tnlang.planning.budget import USUAL_CALLS, Meter, planning_budget, tuning_budget
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.costs import DOT_CALL, tree_time
 from tnlang.planning.elimination import eliminate
@@ -35,7 +35,9 @@ _ANNEALED_WRITE_COSTS = (16, 4)
 _HOPELESS_GROWTH = 96  # labels beyond those of any operand; no search or slicing makes up for them
 _FEWEST_CALLS = 0.01  # even the quickest planning passes over a ruinous order
 _LEAST_STEP_TIME = 1.5 * DOT_CALL  # no order improves much on steps as quick as this
-_SMALLEST_FOR_DISSECTION = 0.1e9  # work in a round; it must repay importing SciPy
+_SHARE_FOR_STARTS = 0.25
+_PATIENCE = 5  # tries in a row that gain nothing
+_LEAST_TIME_TO_DISSECT = 1e7  # quicker plans do not repay importing SciPy
 
 
 @lru_cache(maxsize=8192)
@@ -125,7 +127,8 @@ class _Search:
                 if self.can_afford(exhaustive_work(self.count)):
                     self.search_exhaustively(write_cost)
         elif self.count > _FEW_OPERANDS and self.time > _LEAST_STEP_TIME * self.count:
-            self.search_in_rounds()
+            self.try_other_starts()
+            self.anneal_in_rounds()
 
     def search_exhaustively(self, write_cost: int) -> None:
         self.meter.spend(exhaustive_work(self.count))
@@ -135,31 +138,36 @@ class _Search:
             if not self.can_afford(self.meter.spent):
                 return
 
-    def search_in_rounds(self) -> None:
-        """Try fresh starts, then anneal the best tree. Each round is twice as long as the last."""
-        work, stale_rounds = _ONE_PASS * self.count, 0
-        elimination = work / 2 + _ELIMINATION * len(self.contraction.sizes)
-        for write_cost in cycle(_ANNEALED_WRITE_COSTS):
-            before = self.time
-            self.attempt(elimination, eliminate, self.rng)
-            if work > _SMALLEST_FOR_DISSECTION and self.can_afford(work):
-                from tnlang.planning.dissection import dissect
+    def try_other_starts(self) -> None:
+        """Eliminate labels, with random ties and with dissection, for a share of the budget."""
+        work = _ONE_PASS * self.count / 2 + _ELIMINATION * len(self.contraction.sizes)
+        self.attempt(work, eliminate, self.rng)
+        stale = 0
+        for turn in count():
+            share = _SHARE_FOR_STARTS * tuning_budget(self.time, self.calls)
+            is_affordable = self.meter.spent + work <= self.first_reading + share
+            if stale >= _PATIENCE or not is_affordable or self.best.stays_small():
+                return
+            before, method = self.time, eliminate
+            if turn % 3 < 2 and self.time > _LEAST_TIME_TO_DISSECT:
+                from tnlang.planning.dissection import dissect as method
+            self.attempt(work, method, self.rng)
+            stale = 0 if self.time < before else stale + 1
 
-                self.attempt(work / 4, dissect, self.rng)
+    def anneal_in_rounds(self) -> None:
+        """Anneal the best tree, three times as long in each round, until that stops paying."""
+        work, stale = _ONE_PASS * self.count, 0
+        for write_cost in cycle(_ANNEALED_WRITE_COSTS):
             if not self.can_afford(2 * _ONE_PASS * self.count):
                 return
             if not self.can_afford(2 * work):
                 work = self.budget - self.meter.spent
+            before = self.time
             self.attempt(work / 2, anneal, self.best, work, write_cost, self.rng)
-            stale_rounds = stale_rounds + 1 if self.time > 0.99 * before else 0
-            if stale_rounds >= (2 if self.best_stays_small() else 6):
+            stale = stale + 1 if self.time > 0.99 * before else 0
+            if stale >= (1 if self.best.stays_small() else _PATIENCE):
                 return
-            work *= 2
-
-    def best_stays_small(self) -> bool:
-        """Whether no product outgrows the operands and the result, which leaves little to gain."""
-        sizes = self.best.sizes
-        return max(sizes) <= max(*sizes[: self.count], sizes[-1])
+            work *= 3
 
     def can_afford(self, work: float) -> bool:
         return self.meter.spent + work <= self.budget

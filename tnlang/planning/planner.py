@@ -25,6 +25,7 @@ MOST_SLICES = 2**22
 _LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and unit of beam
 _FEW_OPERANDS = 12
 _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
+_EASY_BUDGET = 0.25e9  # nanoseconds of planning
 _SLOW_PASS = 20e6  # nanoseconds of planning
 
 
@@ -64,7 +65,10 @@ def fastest_plan(request: Request) -> Plan:
     budget = tuning_budget(time, request.calls) / 2
     if time > _HOPELESS_TIME or budget < _LAYOUT_SEARCH * 4 * len(whole.operands):
         return build_plan(request, first, whole.sizes, beam=0)
-    work = _layout_search_work(Tree(whole, first))
+    tree = Tree(whole, first)
+    if tree.stays_small():
+        budget = min(budget, max(_EASY_BUDGET, time / 4))
+    work = _layout_search_work(tree)
     searches = int(budget / work)  # with a beam of one
     if searches < 4:
         return build_plan(request, first, whole.sizes, beam=min(searches, 2))

@@ -66,6 +66,10 @@ class Tree:
         labels.append(kept)
         return len(labels) - 1
 
+    def stays_small(self) -> bool:
+        """Whether no product outgrows the operands, which leaves little for a search to gain."""
+        return max(self.sizes) == max(self.sizes[: len(self.contraction.operands)])
+
     def products(self) -> Iterable[tuple[int, tuple[int, int], set[int]]]:
         """Each product's number, its two factors and the labels that it sums."""
         numbers = range(len(self.contraction.operands), len(self.labels))
