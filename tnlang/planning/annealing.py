@@ -14,6 +14,7 @@ from tnlang.planning.tree import Tree, order_of
 from tnlang.planning.trials import Trial, pass_work
 
 _MOST_PRODUCTS = 3000  # only so many, the costliest, are moved
+_WRITE_COST = 6  # multiply-adds for each element written
 _MOVE_WORK = 330
 _BIT_WORK = 0.2
 _LARGEST_LOG = 900  # keeps costs within the range of floats
@@ -22,7 +23,7 @@ _HOTTEST, _COLDEST = 3.0, 0.12
 _SPARE_DRAWS = 128
 
 
-def anneal(trial: Trial, tree: Tree, work: float, write_cost: int, rng: random.Random) -> None:
+def anneal(trial: Trial, tree: Tree, work: float, rng: random.Random) -> None:
     """Build the best variant of `tree` met in so much work, by flops and elements written."""
     count, total = len(tree.contraction.operands), len(tree.labels)
     costliest = heapq.nlargest(_MOST_PRODUCTS, range(count - 1), key=tree.flops.__getitem__)
@@ -33,7 +34,7 @@ def anneal(trial: Trial, tree: Tree, work: float, write_cost: int, rng: random.R
         parent[a] = parent[b] = product
     movable = [product for product in products if parent[product] >= 0]
     masks, sizes = _encode(tree, [t for p in products for t in (p, left[p], right[p])])
-    writes = [write_cost * size for size in sizes]
+    writes = [_WRITE_COST * size for size in sizes]
     flops, written = [0.0] * total, [0.0] * total
     for product in products:
         flops[product] = sizes[(masks[left[product]] | masks[right[product]]).bit_count()]

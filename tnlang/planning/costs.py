@@ -17,6 +17,7 @@ from tnlang.planning.tree import Tree
 DOT_CALL = 160.0
 MATMUL_CALL = 620.0
 COPY_CALL = 220.0
+_SLICE_CALL = 3000.0
 _OTHER_LIBRARY_COPY = 3000.0
 _MULTIPLY_ADD = 0.017
 _WORK_PER_THREAD = 2**18  # multiply-adds
@@ -141,6 +142,13 @@ def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tupl
 def copy_time(contraction: Contraction, source: Layout, result: Layout, backend: Backend) -> float:
     strided, gathered = copy_times(contraction, source, result)
     return min(strided, gathered) if backend.is_numpy else _OTHER_LIBRARY_COPY + 2 * strided
+
+
+def slice_time(whole: Contraction, piece: Contraction, layout: Layout) -> float:
+    """The time to cut a slice out of a tensor, or to store one into it."""
+    cuts = [at for at, label in enumerate(layout) if piece.sizes[label] < whole.sizes[label]]
+    run = min(piece.size(layout[max(cuts, default=0) :]), LARGEST)
+    return _SLICE_CALL + min(piece.size(layout), LARGEST) * (0.2 + 2 / run)
 
 
 def entrywise_time(contraction: Contraction, operands: list[Layout], result: Layout) -> float:

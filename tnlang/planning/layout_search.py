@@ -85,8 +85,7 @@ class _Search:
         for product in products:
             _, layout, readings, matrices, _ = chosen[product]
             factors = [
-                steps.arrange(steps.arrange(tensors[r.tensor], r.origin.layout), r.layout)
-                for r in readings
+                steps.present(tensors[r.tensor], r.origin.layout, r.layout) for r in readings
             ]
             tensors.append(steps.add(tuple(factors), layout, matrices))
         return steps.finish(tensors[-1], self.contraction)

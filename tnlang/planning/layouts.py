@@ -27,16 +27,19 @@ def lay_out(tree: Tree, broadcast: bool) -> tuple[Step, ...]:
     contraction = tree.contraction
     steps = StepList(len(contraction.operands))
     tensors = [Tensor(slot, layout) for slot, layout in enumerate(contraction.operands)]
-    for product, pair, summed in tree.products():
-        large, small = [
-            steps.arrange(tensors[t], leaf_layout(tree, t, tensors[t].layout)) for t in pair
-        ]
-        if contraction.size(large.layout) < contraction.size(small.layout):
-            large, small = small, large
-        chosen = _arrange(contraction, large.layout, small.layout, summed, broadcast)
-        if product == len(tree.labels) - 1 and chosen.result != contraction.output:
-            chosen = _into_output(contraction, large.layout, small.layout, broadcast) or chosen
-        factors = steps.arrange(small, chosen.small), steps.arrange(large, chosen.large)
+    root = len(tree.labels) - 1
+    for product, (one, other), summed in tree.products():
+        if tree.sizes[one] < tree.sizes[other]:
+            one, other = other, one
+        large = leaf_layout(tree, one, tensors[one].layout)
+        small = leaf_layout(tree, other, tensors[other].layout)
+        chosen = _arrange(contraction, large, small, summed, broadcast)
+        if product == root and chosen.result != contraction.output:
+            chosen = _into_output(contraction, large, small, broadcast) or chosen
+        factors = (
+            steps.present(tensors[other], small, chosen.small),
+            steps.present(tensors[one], large, chosen.large),
+        )
         factors = factors[::-1] if chosen.large_first else factors
         tensors.append(steps.add(factors, chosen.result, chosen.matrices))
     return steps.finish(tensors[-1], contraction)

@@ -9,7 +9,7 @@ import math
 import random
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from itertools import count, cycle, islice
+from itertools import count, islice
 from typing import Any
 
 from tnlang.errors import LimitError
@@ -31,7 +31,6 @@ _MOST_FOR_EXHAUSTIVE = 11
 _RIVALS = 6
 # What a written element costs in multiply-adds. It varies, so several values give rival orders.
 _WRITE_COSTS = (16, 2, 64, 256)
-_ANNEALED_WRITE_COSTS = (16, 4)
 _HOPELESS_GROWTH = 96  # labels beyond those of any operand; no search or slicing makes up for them
 _FEWEST_CALLS = 0.01  # even the quickest planning passes over a ruinous order
 _LEAST_STEP_TIME = 1.5 * DOT_CALL  # no order improves much on steps as quick as this
@@ -58,7 +57,7 @@ def adapted(piece: Contraction, order: Order, work: float, seed: int, meter: Met
     """The tree of an order, improved in about so much work for sizes that have changed."""
     search = _Search(piece, USUAL_CALLS, seed, meter, meter.spent + 2 * work)
     search.offer(Tree(piece, order))
-    search.attempt(0, anneal, search.best, work, _WRITE_COSTS[0], search.rng)
+    search.attempt(0, anneal, search.best, work, search.rng)
     return search.best
 
 
@@ -157,13 +156,11 @@ class _Search:
     def anneal_in_rounds(self) -> None:
         """Anneal the best tree, three times as long in each round, until that stops paying."""
         work, stale = _ONE_PASS * self.count, 0
-        for write_cost in cycle(_ANNEALED_WRITE_COSTS):
-            if not self.can_afford(2 * _ONE_PASS * self.count):
-                return
+        while self.can_afford(2 * _ONE_PASS * self.count):
             if not self.can_afford(2 * work):
                 work = self.budget - self.meter.spent
             before = self.time
-            self.attempt(work / 2, anneal, self.best, work, write_cost, self.rng)
+            self.attempt(work / 2, anneal, self.best, work, self.rng)
             stale = stale + 1 if self.time > 0.99 * before else 0
             if stale >= (1 if self.best.stays_small() else _PATIENCE):
                 return

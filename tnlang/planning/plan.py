@@ -14,8 +14,6 @@ from tnlang.planning.reverse import Reverse
 from tnlang.planning.steps import Step, split_steps
 from tnlang.planning.tree import Order
 
-_SLICE_TIME = 3000.0  # nanoseconds to cut one operand, or to store one slice's result
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -118,10 +116,10 @@ class Plan:
             per_slice += sum(map(self._step_time, self.reverse.steps))
         if self.slices > 1:
             cut = [
-                self.piece.operands[n] for n in self.sliced_operands if n not in self.whole.static
+                self.whole.operands[n] for n in self.sliced_operands if n not in self.whole.static
             ]
-            for layout in (*cut, self.piece.output):
-                per_slice += _SLICE_TIME + 0.2 * min(self.piece.size(layout), costs.LARGEST)
+            for layout in (*cut, self.whole.output):
+                per_slice += costs.slice_time(self.whole, self.piece, layout)
         return per_call + min(self.slices, costs.LARGEST) * (
             per_slice + costs.STATIC_SHARE * folded
         )

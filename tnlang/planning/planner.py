@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
@@ -26,6 +26,7 @@ _LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and 
 _FEW_OPERANDS = 12
 _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
 _EASY_BUDGET = 0.25e9  # nanoseconds of planning
+_MOST_UNDERESTIMATE = 4  # of a plan's time, by that of its order
 _SLOW_PASS = 20e6  # nanoseconds of planning
 
 
@@ -62,16 +63,17 @@ def fastest_plan(request: Request) -> Plan:
     whole = request.contraction
     orders = _orders(request)
     time, first = orders[0]
-    budget = tuning_budget(time, request.calls) / 2
-    if time > _HOPELESS_TIME or budget < _LAYOUT_SEARCH * 4 * len(whole.operands):
-        return build_plan(request, first, whole.sizes, beam=0)
+    quick = partial(build_plan, request, first, whole.sizes)
+    most = tuning_budget(_MOST_UNDERESTIMATE * time, request.calls)
+    if time > _HOPELESS_TIME or most < _LAYOUT_SEARCH * 6 * len(whole.operands):
+        return quick(beam=0)
     tree = Tree(whole, first)
-    if tree.stays_small():
-        budget = min(budget, max(_EASY_BUDGET, time / 4))
-    work = _layout_search_work(tree)
-    searches = int(budget / work)  # with a beam of one
-    if searches < 4:
-        return build_plan(request, first, whole.sizes, beam=min(searches, 2))
+    work, searches = _layout_search_work(tree), _affordable_searches(tree, time, request.calls)
+    if searches < 4:  # copies that an order's estimate leaves out may yet make a search pay
+        plan = quick(beam=0)
+        searches = _affordable_searches(tree, plan.time, request.calls)
+        if searches < 4:
+            return quick(beam=min(searches, 2)) if searches else plan
 
     rivals = [order for rival, order in orders if rival <= 1.5 * time]
     options = [(order, whole.sizes) for order in rivals]
@@ -140,6 +142,14 @@ def _check_result_fits(elements: int, limit: int, itemsize: int) -> None:
 
 def _layout_search_work(tree: Tree) -> float:
     return _LAYOUT_SEARCH * (4 + len(tree.pairs) + tree.labels_held)
+
+
+def _affordable_searches(tree: Tree, time: float, calls: int) -> int:
+    """How many layout searches with a beam of one would pay."""
+    budget = tuning_budget(time, calls) / 2
+    if tree.stays_small():
+        budget = min(budget, max(_EASY_BUDGET, time / 4))
+    return int(budget / _layout_search_work(tree))
 
 
 def _orders(request: Request) -> tuple[tuple[float, Order], ...]:

@@ -56,6 +56,12 @@ class StepList:
         """The tensor in this layout, by a copy or a sum if it is not so already."""
         return tensor if tensor.layout == layout else self.add((tensor,), layout)
 
+    def present(self, tensor: Tensor, reduced: Layout, layout: Layout) -> Tensor:
+        """The same by way of its `reduced` layout, which a mere diagonal can pass over."""
+        if tensor.layout != reduced and {*tensor.layout} != {*layout}:
+            tensor = self.arrange(tensor, reduced)
+        return self.arrange(tensor, layout)
+
     def finish(self, tensor: Tensor, contraction: Contraction) -> tuple[Step, ...]:
         """End on a step that makes the output, so that the result is never a view of an input."""
         if tensor.layout != contraction.output or not self.steps:
