@@ -29,7 +29,7 @@ def best_times(functions, seconds=0.3, rounds=7):
 
 def forget_plans():
     """Empty tnlang's caches, so that the next call plans and compiles as a first one does."""
-    einsum_cache._variants.clear()
+    einsum_cache._executables.clear()
     for cache in gc.get_objects():
         if isinstance(cache, functools._lru_cache_wrapper) and "tnlang" in cache.__module__:
             cache.cache_clear()

@@ -13,7 +13,7 @@ import pytest
 
 import tnlang as tn
 from tnlang.cli import options
-from tnlang.runtime import slices
+from tnlang.runtime import slicing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs terminals and signals")
 
@@ -96,7 +96,7 @@ def test_a_failed_write_leaves_the_old_file(setup, line, file):
 
 def test_scheduler_shares_out_the_slices(tnlang, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(slices, "_SHORTEST_TASK", 1)  # so that a small job is worth sharing
+    monkeypatch.setattr(slicing, "_SHORTEST_TASK", 1)  # so that a small job is worth sharing
     line = "run ring.tn --random --memory-limit 145kB"
     with (
         distributed.LocalCluster(

@@ -92,7 +92,7 @@ def test_an_underflow_inside_an_entrywise_sum_is_noticed():
 
 
 def test_harmless_underflows_and_zeros_need_no_exponents(monkeypatch):
-    monkeypatch.delattr("tnlang.runtime.executable.Executable.wide_plan")
+    monkeypatch.delattr("tnlang.runtime.executable.Executable.extended_run")
     x = np.linspace(0, 40, 100)
     kernel = np.exp(-((x[:, None] - x) ** 2))
     program = tn.compile(tn.from_einsum("ij,jk->ik", kernel.shape, kernel.shape))

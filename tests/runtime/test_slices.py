@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tnlang as tn
-from tnlang.runtime import slices
+from tnlang.runtime import slicing
 
 # Six tensors, all joined to each other: any order makes an intermediate far larger than they are.
 KNOT = tn.parse("""
@@ -27,7 +27,7 @@ def knot():
 
 @pytest.fixture
 def short_tasks(monkeypatch):
-    monkeypatch.setattr(slices, "_SHORTEST_TASK", 1e6)
+    monkeypatch.setattr(slicing, "_SHORTEST_TASK", 1e6)
 
 
 def peak_of(function):

@@ -1,6 +1,7 @@
 """Whatever the order, layout or slicing, a program gives the oracle's value."""
 
-from dataclasses import replace
+import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,10 +13,10 @@ from tests.oracle import oracle
 from tests.strategies import arrays_for, networks
 from tnlang.planning.planner import build_plan
 from tnlang.runtime import Memo, kernel
-from tnlang.runtime.engines import BufferEngine, CallEngine, ToNumpy
-from tnlang.runtime.job import Job, Options
-from tnlang.runtime.slices import sliced_derivatives, sliced_value
-from tnlang.runtime.wide import Wide
+from tnlang.runtime.executable import Executable
+from tnlang.runtime.gradients import Differentiator
+from tnlang.runtime.range_check import RangeCheck
+from tnlang.runtime.sized import Options, SizedNetwork
 
 
 def assert_close(found, expected, tolerance=1e-10):
@@ -59,10 +60,10 @@ def test_binding_keeps_the_value(net, complex_valued, data):
 
 
 @st.composite
-def plans(draw, net, derivatives=False):
-    """A job, and a plan for it with any order, any chunks and any width of layout search."""
-    job = Job(net, list(net.inputs), {}, Options(), {})
-    whole = job.request.contraction
+def planned(draw, net):
+    """A sized network whose plans have any order, any chunks and any width of layout search."""
+    sized = SizedNetwork(net, list(net.inputs), {}, Options(), {})
+    whole = sized.lowered.contraction
     waiting, order = list(range(len(whole.operands))), []
     while len(waiting) > 1:
         pair = [waiting.pop(draw(st.integers(0, len(waiting) - 1))) for _ in range(2)]
@@ -71,53 +72,40 @@ def plans(draw, net, derivatives=False):
     sizes = tuple(
         size - draw(st.integers(0, size - 1)) * draw(st.booleans()) for size in whole.sizes
     )
-    slots = tuple(job.operands.argument_of) if derivatives else None
-    request = replace(job.request, derivatives=slots)
-    return job, build_plan(request, tuple(order), sizes, beam=draw(st.sampled_from([0, 1, 6])))
+    assume(math.prod(-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)) <= 32)
+    beam = draw(st.sampled_from([0, 1, 6]))
+    sized.plan = lambda request, *_: build_plan(request, tuple(order), sizes, beam)
+    return sized
 
 
-def engines_and_operands(job, plan, arrays):
-    static = job.operands.static_arrays(frozenset(), single=False)
-    operands = [
-        static[n] if n in static else arrays[x.name] for n, x in enumerate(job.operands.nodes)
-    ]
-    convert = ToNumpy(np.dtype(float))
-    return operands, [
-        BufferEngine(plan, convert, static),
-        CallEngine(plan, convert),
-        CallEngine(plan, convert, wide=True),
-    ]
-
-
-def plain(value):
-    return value.to_array(np.dtype(float)) if isinstance(value, Wide) else value
+def plain_and_extended():
+    """Runs a loop's body twice, the second time with every plain run in doubt."""
+    yield
+    with mock.patch.object(RangeCheck, "holds", return_value=False):
+        yield
 
 
 @given(networks(max_nodes=11, max_indices=8, max_size=4), st.data())
 def test_every_order_layout_and_slicing_gives_one_value(net, data):
-    job, plan = data.draw(plans(net))
-    assume(plan.slices <= 48)
     arrays = arrays_for(net)
-    operands, engines = engines_and_operands(job, plan, arrays)
-    for engine in engines:
-        value = plain(sliced_value(engine, operands, None, None))
-        assert_close(value.reshape(net.shape), oracle(net, arrays))
+    given = list(arrays.values())
+    executable = Executable(data.draw(planned(net)), given)
+    values = [executable(given) for _ in plain_and_extended()]
+    assert_close(np.stack(values), np.stack([oracle(net, arrays)] * 2))
 
 
 @given(networks(max_nodes=11, max_indices=8, max_size=4, ties=False), st.data())
 def test_every_order_layout_and_slicing_gives_one_gradient(net, data):
-    job, plan = data.draw(plans(net, derivatives=True))
-    assume(plan.slices <= 32)
     arrays, directions = arrays_for(net), arrays_for(net, seed=1)
+    given = list(arrays.values())
     cotangent = np.random.default_rng(2).standard_normal(net.shape)
-    operands, engines = engines_and_operands(job, plan, arrays)
-    for engine in engines:
-        derivatives = sliced_derivatives(engine, operands, cotangent, None, None)
-        for slot, derivative in zip(job.operands.argument_of, derivatives, strict=True):
-            name = job.operands.nodes[slot].name
-            # The value is linear in each input, so this is the exact directional derivative.
-            expected = np.vdot(cotangent, oracle(net, arrays | {name: directions[name]}))
-            assert np.vdot(plain(derivative), directions[name]) == pytest.approx(expected, abs=1e-7)
+    differentiator = Differentiator(data.draw(planned(net)), given)
+    found = [differentiator.vjp(given)[1](cotangent) for _ in plain_and_extended()]
+    for name, direction in directions.items():
+        # The value is linear in each input, so this is the exact directional derivative.
+        expected = np.vdot(cotangent, oracle(net, arrays | {name: direction}))
+        for gradients in found:
+            assert np.vdot(gradients[name], direction) == pytest.approx(expected, abs=1e-7)
 
 
 @given(networks(), st.booleans(), st.booleans())

@@ -59,7 +59,7 @@ def run(
         program = tn.compile(net, executor=executor, progress=progress, **compile_options)
         if missing:
             arrays = tn.random_arrays(net, seed=compile_options["seed"]) | arrays
-        result = _logarithm(*program.scaled(arrays)) if log10 else program(arrays)
+        result = _logarithm(*program.log(arrays)) if log10 else program(arrays)
     if output:
         io.write_array(output, result)
     if result.ndim == 0:
@@ -70,8 +70,7 @@ def run(
             report(f"the result has shape {result.shape}; save all of it with -o OUT.npy")
 
 
-def _logarithm(mantissa: np.ndarray, exponent: float) -> np.ndarray:
-    if (mantissa.imag != 0).any() or (mantissa.real < 0).any():
+def _logarithm(sign: np.ndarray, log: np.ndarray) -> np.ndarray:
+    if (abs(sign.imag) > 0).any() or (sign.real < 0).any():
         warnings.warn("the result is negative or complex; this is log10 of its size", stacklevel=1)
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log10(np.abs(mantissa), dtype=np.float64) + exponent)
+    return np.asarray(log / np.log(10))

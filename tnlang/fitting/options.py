@@ -14,7 +14,7 @@ from tnlang.model.intake import check_number
 from tnlang.model.simple_form import simple_form
 from tnlang.model.tensor import Arrays
 from tnlang.runtime.executors import check_executor
-from tnlang.runtime.ranges import largest
+from tnlang.runtime.magnitudes import largest
 
 _MOST_DECADES = 50
 _WORKING_COPIES = 10

@@ -134,6 +134,6 @@ class Plan:
         peak += sum(size(operands[n]) for n in cut)
         if self.slices > 1:
             peak += 2 * size(self.piece.output)  # a slice's result, and the sum of such
-        if self.reverse:
-            peak += sum(size(operands[n]) for n in self.reverse.derivatives)
+        if self.reverse and self.slices > 1:  # whole gradients are for the caller to count
+            peak += max([size(operands[n]) for n in self.reverse.derivatives], default=0)
         return peak

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from tnlang.backends.base import Array
+from tnlang.backends.libraries import is_foreign
 from tnlang.errors import DataError
-from tnlang.runtime.inputs import as_array, is_foreign
-from tnlang.runtime.interpreter import Array
-from tnlang.runtime.job import Options
+from tnlang.runtime.executable import Executable
+from tnlang.runtime.inputs import as_array
 from tnlang.runtime.program import Program
-from tnlang.runtime.variants import (
-    MOST_KEPT_BYTES,
-    Variant,
-    forget_oldest,
-    placement_of,
-    signature_of,
-)
+from tnlang.runtime.signatures import MOST_KEPT_BYTES, forget_oldest, key_of, shape_of, signature_of
+from tnlang.runtime.sized import Options
 
 _MOST_PROGRAMS = 512
 # The number of calls is unknown, so a first call plans for about as long as it runs.
 _OPTIONS = Options(effort=2)
 
-_variants: dict[tuple[Any, ...], Variant] = {}
+_executables: dict[tuple[Any, ...], Executable] = {}
 
 
 def einsum(equation: str, *operands: Any) -> Array:
@@ -31,11 +27,11 @@ def einsum(equation: str, *operands: Any) -> Array:
     array([3., 7.])
     """
     try:
-        variant = _variants[(equation, *map(signature_of, operands))]
+        executable = _executables[(equation, *map(signature_of, operands))]
     except (KeyError, AttributeError, TypeError):
         pass
     else:
-        return variant.run(operands)
+        return executable(operands)
     arrays = [as_array(f"operand {number}", operand) for number, operand in enumerate(operands)]
     if not isinstance(equation, str):
         raise DataError(
@@ -43,15 +39,14 @@ def einsum(equation: str, *operands: Any) -> Array:
         )
     key = (equation, *map(signature_of, arrays))
     if any(map(is_foreign, arrays)):  # kept out of the quick lookup, which ignores devices
-        key += tuple(map(placement_of, arrays))
-    variant = _variants.get(key) or _compile(key, equation, arrays)
-    return variant.run(arrays)
+        key = equation, key_of(arrays)
+    return (_executables.get(key) or _compile(key, equation, arrays))(arrays)
 
 
-def _compile(key: tuple[Any, ...], equation: str, arrays: list[Array]) -> Variant:
+def _compile(key: tuple[Any, ...], equation: str, arrays: list[Array]) -> Executable:
     from tnlang.formats import from_einsum
 
-    net = from_einsum(equation, *[tuple(array.shape) for array in arrays])
-    variant = _variants[key] = Program(net, _OPTIONS).variant_for(arrays)
-    forget_oldest(_variants, _MOST_PROGRAMS, MOST_KEPT_BYTES)
-    return variant
+    program = Program(from_einsum(equation, *map(shape_of, arrays)), _OPTIONS)
+    executable = _executables[key] = program.compiled_for(Executable, arrays)
+    forget_oldest(_executables, _MOST_PROGRAMS, MOST_KEPT_BYTES)
+    return executable

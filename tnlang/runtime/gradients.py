@@ -1,164 +1,161 @@
-"""Values with their pullbacks: the reverse pass of a plan, run on the forward pass's buffers."""
+"""Values and logarithms with their pullbacks, which reuse the forward pass's intermediates."""
 
 from __future__ import annotations
 
-import math
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from tnlang.backends.base import Array, Functions
+from tnlang.backends.libraries import is_foreign
 from tnlang.errors import DataError, LimitError
-from tnlang.runtime.codegen import Workspace
-from tnlang.runtime.engines import BufferEngine, Engine
-from tnlang.runtime.executable import NumpyExecutable
-from tnlang.runtime.inputs import as_array, is_foreign
-from tnlang.runtime.interpreter import Array
-from tnlang.runtime.ranges import (
-    IGNORE,
-    RAISE,
-    SMALL_ARRAY,
-    Scales,
-    largest,
-    looks_in_range,
-    needs_check,
-)
-from tnlang.runtime.slices import sliced_derivatives
-from tnlang.runtime.wide import Wide
+from tnlang.runtime.executable import Executable
+from tnlang.runtime.extended import NO_EXPONENT, Extended
+from tnlang.runtime.inputs import as_array
+from tnlang.runtime.range_check import Readings
+from tnlang.runtime.sized import SizedNetwork
 
 Pullback = Callable[[Any], dict[str, Array]]
 
 
-class _Saved(NamedTuple):
-    """A forward pass's intermediates, and the operands that it read."""
-
-    workspace: Workspace
-    values: dict[int, Array]
-    lock: threading.Lock
-
-
 class Differentiator:
-    """Differentiates an executable by all its arguments."""
+    """Differentiates a network by all its arguments, which have one signature."""
 
-    def __init__(self, executable: NumpyExecutable) -> None:
-        self.executable, job = executable, executable.job
-        self.argument_of = job.operands.argument_of
-        self.names = [job.operands.nodes[slot].name for slot in self.argument_of]
-        self.request = replace(executable.request, derivatives=tuple(self.argument_of))
-        self.plan = job.plan(self.request, executable.itemsize)
-        self.engine = BufferEngine(self.plan, executable.convert, executable.static)
-        self.needs_check = needs_check(self.plan)
+    def __init__(self, sized: SizedNetwork, given: Sequence[Array]) -> None:
+        if any(map(is_foreign, [*given, *sized.operands.bound.values()])):
+            raise DataError("vjp takes NumPy arrays; for others, use their library's autograd")
+        self.executable = executable = Executable(sized, given, reverses=True)
+        self.kept_bytes = executable.kept_bytes
+        self.names, self.argument_of = sized.operands.arguments, sized.operands.argument_of
+        self.check = executable.assembly.gradient_check() if given else None
 
-    def __call__(self, arguments: Sequence[Array]) -> tuple[Array, Pullback]:
-        try:
-            value, saved = self._forward(arguments)
-        except FloatingPointError:
-            value, saved = self.executable(arguments), None
+    @np.errstate(all="ignore")
+    def vjp(self, arguments: Sequence[Array]) -> tuple[Array, Pullback]:
+        tape = _Tape(self, arguments)
+        value = self.executable.finished(tape.forward(exact=False))
+        return value, lambda cotangent: tape.pull(self._checked(cotangent))
 
+    @np.errstate(all="ignore")
+    def log_vjp(self, arguments: Sequence[Array]) -> tuple[Array, Pullback]:
+        tape, executable = _Tape(self, arguments), self.executable
+        value = Extended.of(tape.forward(exact=True))
+        _, log = value.to_log(executable.dtype)
+
+        @np.errstate(all="ignore")
         def pullback(cotangent: Any) -> dict[str, Array]:
-            cotangent = as_array("the cotangent", cotangent)
-            if is_foreign(cotangent):
-                raise DataError("the cotangent must be a NumPy array, like the value")
-            if cotangent.shape != value.shape:
+            weights = self._checked(cotangent).real.reshape(-1)
+            if np.any((value.mantissa == 0) & (weights != 0)):
                 raise DataError(
-                    f"the cotangent has shape {cotangent.shape}, but the value has {value.shape}"
+                    "the logarithm of an entry that is 0 has no gradient; give it a cotangent of 0"
                 )
-            return self._pull(arguments, cotangent, saved)
+            top, bottom = Extended(weights * np.float64(1)).by_entry(), value.by_entry()
+            ratio = np.where(weights == 0, 0, top.mantissa / bottom.mantissa)
+            return tape.pull(Extended(ratio, top.exponent - bottom.exponent))
 
-        if saved is not None:  # the workspace is free again once the pullback is gone
-            weakref.finalize(pullback, self.engine.give_back, saved.workspace).atexit = False
-        return value, pullback
+        return log.reshape(executable.shape), pullback
 
-    @np.errstate(**RAISE)
-    def _forward(self, arguments: Sequence[Array]) -> tuple[Array, _Saved | None]:
+    def _checked(self, cotangent: Any) -> Array:
+        """The cotangent as the steps take it.
+
+        They conjugate nothing: conj(g) * b is the conjugate of the wanted g * conj(b).
+        """
+        cotangent, shape = as_array("the cotangent", cotangent), self.executable.shape
+        if is_foreign(cotangent):
+            raise DataError("the cotangent must be a NumPy array, like the value")
+        if cotangent.shape != shape:
+            raise DataError(f"the cotangent has shape {cotangent.shape}, but the value has {shape}")
+        if cotangent.dtype.kind != "c":
+            return cotangent if cotangent.dtype.kind == "f" else cotangent.astype(float)
+        return np.asarray(cotangent.conj() if self.executable.dtype.kind == "c" else cotangent.real)
+
+
+class _Tape:
+    """One forward pass, with the functions that hold its intermediates."""
+
+    def __init__(self, owner: Differentiator, arguments: Sequence[Array]) -> None:
+        self.owner, self.arguments, self.executable = owner, arguments, owner.executable
+        self.operands = self.executable.operands(arguments)
+        self.plain: Functions | None = None
+        self.extended: Functions | None = None
+        self.lock = threading.Lock()
+
+    def forward(self, exact: bool) -> Array | Extended:
         executable = self.executable
-        if not self.plan.is_single_pass:
-            return executable.run(arguments), None
-        self.engine.repeat_flags()
-        values, workspace = executable.values(self.engine, arguments), self.engine.take()
-        value = workspace.forward(values).reshape(executable.shape)
-        if self.needs_check:
-            executable.checked(value, workspace.factors(values), arguments)
-        return value, _Saved(workspace, values, threading.Lock())
+        functions = executable.plain.take()
+        value, self.seen = executable.plain_run(functions, self.operands, exact)
+        if value is not None:
+            self.plain = functions  # free again once the pullback is gone
+            weakref.finalize(self, executable.plain.give_back, functions).atexit = False
+            return value
+        executable.plain.give_back(functions)
+        del functions
+        value, self.extended = executable.extended_run(self.operands)
+        return value
 
-    def _pull(
-        self, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
-    ) -> dict[str, Array]:
-        # The steps conjugate nothing: conj(g) * b is the conjugate of the wanted g * conj(b).
-        cotangent = cotangent.conj() if self.executable.dtype.kind == "c" else cotangent.real
-        try:
-            with np.errstate(**RAISE):
-                derivatives = self._backward(self.engine, arguments, cotangent, saved)
-                if not self.needs_check or self._look_in_range(derivatives):
-                    return self._gradients(arguments, derivatives)
-        except FloatingPointError:
-            pass
-        with np.errstate(**IGNORE):
-            return self._make_sure(arguments, cotangent, saved)
+    @np.errstate(all="ignore")
+    def pull(self, cotangent: Array | Extended) -> dict[str, Array]:
+        if not self.arguments:
+            return {}
+        with self.lock:
+            gradients = self._plain_gradients(cotangent) or self._extended_gradients(cotangent)
+        pairs = zip(gradients, self.arguments, strict=True)
+        return dict(zip(self.owner.names, [g.reshape(a.shape) for g, a in pairs], strict=True))
 
-    def _backward(
-        self, engine: Engine, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
-    ) -> list[Array]:
-        executable = self.executable
-        assert engine.plan.reverse is not None
-        slot = engine.plan.reverse.cotangent
-        cotangent = engine.convert(slot, np.asarray(cotangent))
-        if saved is None:
-            operands, progress = executable.operands(arguments), executable.job.options.progress
-            return sliced_derivatives(engine, operands, cotangent, executable.executor, progress)
-        with saved.lock:
-            saved.values[slot] = cotangent
-            return saved.workspace.backward(saved.values)
+    def _plain_gradients(self, cotangent: Array | Extended) -> list[Array] | None:
+        check, dtype = self.owner.check, self.executable.dtype
+        if self.plain is None or check is None:
+            return None
+        if isinstance(cotangent, Extended) or not np.can_cast(cotangent.dtype, dtype):
+            sizes = Extended.of(cotangent).sizes
+            if np.any((sizes < check.range.low) & (sizes != NO_EXPONENT)):
+                return None
+        if isinstance(cotangent, Extended):
+            cotangent = cotangent.over(0)
+        seen, cotangent = self.seen.copy(), cotangent.astype(dtype, copy=False)
+        gradients = self._summed(self.plain, cotangent, seen)
+        operands = [*self.operands, cotangent]
+        is_right = check.holds(operands, self.plain.pool, seen, gradients, False)
+        return gradients if is_right else None
 
-    def _look_in_range(self, derivatives: list[Array]) -> bool:
-        """Check the large arrays one by one, and the small ones as one."""
-        arrays = [array for array in derivatives if array.size > SMALL_ARRAY]
-        if len(arrays) < len(derivatives):
-            arrays.append(np.concatenate([d for d in derivatives if d.size <= SMALL_ARRAY], None))
-        return all(looks_in_range([array], self.executable.limits) for array in arrays)
-
-    def _make_sure(
-        self, arguments: Sequence[Array], cotangent: Array, saved: _Saved | None
-    ) -> dict[str, Array]:
-        executable = self.executable
-        operands = [*executable.operands(arguments), cotangent]
-        scales = Scales(operands, 3 * self.plan.flops, executable.limits)
-        derivatives = self._backward(self.engine, arguments, cotangent, saved)
-        is_lost = False
-        if not all(map(scales.vouch_for, derivatives, self.argument_of)):
-            engine = executable.wide_engine(self.request)
-            wide: list[Wide] = self._backward(engine, arguments, cotangent, None)
-            derivatives = [derivative.rounded(executable.dtype) for derivative in wide]
-            is_lost = any(w.mantissa.any() for w in wide) and not any(map(np.any, derivatives))
-        gradients = self._gradients(arguments, derivatives)
-        for name, gradient in gradients.items() if scales.are_finite else ():
-            if is_lost or not math.isfinite(largest(gradient)):
+    def _extended_gradients(self, cotangent: Array | Extended) -> list[Array]:
+        if self.extended is None:
+            _, self.extended = self.executable.extended_run(self.operands)
+        totals, dtype = self._summed(self.extended, cotangent, Readings()), self.executable.dtype
+        gradients = [
+            total.rounded(dtype if argument.dtype.kind == "c" else dtype.char.lower())
+            for total, argument in zip(totals, self.arguments, strict=True)
+        ]
+        all_vanish = not any(map(np.any, gradients))
+        for name, total, gradient in zip(self.owner.names, totals, gradients, strict=True):
+            if total.overflows(gradient) or (all_vanish and total.mantissa.any()):
                 raise LimitError(
-                    f"the gradient for '{name}' is outside the range of {executable.dtype}; "
+                    f"the gradient for '{name}' is outside the range of {dtype}; "
                     "scale the cotangent"
                 )
         return gradients
 
-    def _gradients(self, arguments: Sequence[Array], derivatives: list[Array]) -> dict[str, Array]:
-        """Add up the occurrences of each input, as dL/dRe + i dL/dIm."""
-        is_complex = self.executable.dtype.kind == "c"
-        if not is_complex and len(arguments) == len(derivatives):  # each input occurs once
-            shaped = [d.reshape(a.shape) for d, a in zip(derivatives, arguments, strict=True)]
-            return dict(zip(self.names, shaped, strict=True))
-        gradients: dict[str, Array] = {}
-        occurrences = zip(self.names, self.argument_of.items(), derivatives, strict=True)
-        for name, (slot, position), derivative in occurrences:
-            array = arguments[position]
-            term = derivative.reshape(array.shape)
-            if is_complex and array.dtype.kind != "c":
+    def _summed(self, functions: Functions, cotangent: Any, seen: Readings) -> list[Any]:
+        """Each argument's dL/dRe + i dL/dIm, summed over its uses as they come."""
+        arguments, argument_of = self.arguments, self.owner.argument_of
+        is_complex, conjugated = (
+            self.executable.dtype.kind == "c",
+            self.executable.assembly.conjugated,
+        )
+        totals: list[Any] = [None] * len(arguments)
+
+        def add(slot: int, term: Any) -> None:
+            position = argument_of[slot]
+            if is_complex and arguments[position].dtype.kind != "c":
                 term = term.real.copy()
-            elif is_complex and slot not in self.executable.conjugated:
-                np.conjugate(term, out=term)
-            if name in gradients:
-                gradients[name] += term
+            elif is_complex and slot not in conjugated:
+                term = np.conjugate(term, out=term) if type(term) is np.ndarray else term.conj()
+            if totals[position] is None:
+                totals[position] = term
             else:
-                gradients[name] = term
-        return gradients
+                totals[position] += term.reshape(totals[position].shape)
+
+        functions.backward(self.operands, cotangent, seen, add)
+        return totals

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tnlang.backends.base import Array
+from tnlang.backends.libraries import dtype_name, is_foreign
 from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError, suggestion
-from tnlang.extras import needs_extra
 from tnlang.ir import Network
 from tnlang.ir.graph import family_of
-from tnlang.memory import available_memory, format_bytes
+from tnlang.memory import SURELY_AVAILABLE, available_memory, format_bytes
 from tnlang.runtime.draws import draw
-from tnlang.runtime.interpreter import Array
 
 if TYPE_CHECKING:
     from tnlang.syntax import NetworkLike
 
 _MOST_NAMES_LISTED = 8
-_OTHER_LIBRARIES = {"torch", "jax", "jaxlib", "cupy"}
 
 
 def to_network(net: NetworkLike) -> Network:
@@ -41,7 +39,7 @@ def random_arrays(net: NetworkLike, seed: int = 0) -> dict[str, NDArray[np.float
     if any(None in shape for shape in shapes.values()):
         raise DataError(f"random arrays need a value for {listed(net.open_dims)}")
     needed = 8 * sum(map(math.prod, shapes.values()))
-    if needed > 2**26 and needed > (room := available_memory()):
+    if needed > SURELY_AVAILABLE and needed > (room := available_memory()):
         raise LimitError(
             f"the inputs need {format_bytes(needed)}, but only {format_bytes(room)} is available"
         )
@@ -93,29 +91,6 @@ def _family(net: Network, wanted: Collection[str], key: str, value: Any) -> dict
     return dict(zip(members, arrays, strict=True))
 
 
-def is_foreign(array: Any) -> bool:
-    """Whether the array belongs to PyTorch, JAX or CuPy."""
-    return _is_foreign_type(array.__class__)
-
-
-@cache
-def _is_foreign_type(kind: type) -> bool:
-    return any(base.__module__.partition(".")[0] in _OTHER_LIBRARIES for base in kind.__mro__)
-
-
-def namespace_of(*arrays: Array) -> Any:
-    """The array API namespace of some arrays, to which NumPy's among them will be converted."""
-    foreign = [array for array in arrays if is_foreign(array)]
-    if not foreign:
-        return np
-    with needs_extra("arrays"):
-        from array_api_compat import array_namespace
-    try:
-        return array_namespace(*foreign)
-    except TypeError:
-        raise DataError("the arrays belong to more than one library") from None
-
-
 def as_array(name: str, value: Any) -> Array:
     """Another library's array as it is, and anything else as a NumPy array of numbers."""
     if is_foreign(value):
@@ -136,12 +111,8 @@ def as_array(name: str, value: Any) -> Array:
 
 def working_dtype(dtypes: Iterable[Any], complex_constants: bool) -> str:
     """Single precision if every input is at most that, else double; complex if anything is."""
-    names = {str(dtype).rpartition(".")[2] for dtype in map(_native, dtypes)}
+    names = set(map(dtype_name, dtypes))
     single = bool(names) and names <= {"bfloat16", "float16", "float32", "complex64"}
     if complex_constants or any(name.startswith("complex") for name in names):
         return "complex64" if single else "complex128"
     return "float32" if single else "float64"
-
-
-def _native(dtype: Any) -> Any:
-    return dtype.name if isinstance(dtype, np.dtype) else dtype

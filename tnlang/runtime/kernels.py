@@ -3,44 +3,62 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from tnlang.backends.base import Array
+from tnlang.backends.instructions import Instruction, to_call
+from tnlang.backends.interpreter import Line, function_for, interpret
+from tnlang.backends.libraries import NUMPY, Product
 from tnlang.ir import Input, Network
+from tnlang.memory import SURELY_AVAILABLE, default_limit
 from tnlang.planning.contraction import Contraction, lower
 from tnlang.planning.plan import Plan
 from tnlang.planning.planner import quick_plan
-from tnlang.runtime.calls import Call, Operation, to_call
 from tnlang.runtime.constants import constant_array
-from tnlang.runtime.interpreter import Array, apply
-from tnlang.runtime.job import SURELY_AVAILABLE, Options, default_limit
 from tnlang.runtime.program import Program
+from tnlang.runtime.sized import Options
 
 
 class Memo:
     """Partial results that kernels share. Arrays count as equal only if they are one object."""
 
     def __init__(self) -> None:
-        # Each entry holds on to what its key names, so that their ids are not reused.
-        self.results: dict[tuple[Any, ...], tuple[Array, list[Any]]] = {}
+        # By a function and its operands' ids. An entry holds the operands, so no id is reused.
+        self.results: dict[tuple[Any, int, int], tuple[Array, Any]] = {}
 
     def keep(self, arrays: Mapping[str, Array] | Iterable[Array]) -> None:
         """Forget whatever depends on arrays other than these."""
         alive = set(map(id, arrays.values() if isinstance(arrays, Mapping) else arrays))
-        for key, (result, _) in list(self.results.items()):
-            if alive.issuperset(key[1:]):
-                alive.add(id(result))
-            else:
-                del self.results[key]
+        kept = {}
+        for key, entry in self.results.items():
+            if key[1] in alive and key[2] in alive:
+                alive.add(id(entry[0]))
+                kept[key] = entry
+        self.results = kept
 
     def conjugate(self, array: Array) -> Array:
-        key = ("conjugate", id(array))
-        if key not in self.results:
-            self.results[key] = array.conj(), [array]
-        return self.results[key][0]
+        values = [array, None]
+        self.interpret([(_conjugate, 0, 0, 1, ())], values)
+        return values[1]
+
+    def interpret(self, lines: Sequence[Line], values: list[Array]) -> None:
+        """As the interpreter does, but never the same thing twice."""
+        results = self.results
+        for function, first, second, result, _ in lines:
+            left, right = values[first], values[second]
+            key = function, id(left), id(right)
+            entry = results.get(key)
+            if entry is None:
+                entry = results[key] = function(left, right), (left, right)
+            values[result] = entry[0]
+
+
+def _conjugate(array: Array, _: Array) -> Array:
+    return array.conj()
 
 
 class Kernel:
@@ -51,10 +69,10 @@ class Kernel:
 
     def __init__(self, net: Network, calls: int) -> None:
         lowered = lower(net)
-        self._plan, self._calls, most_bytes = _compiled(lowered.contraction, calls)
+        self._plan, self._lines, most_bytes = _compiled(lowered.contraction, calls)
         is_large = most_bytes > SURELY_AVAILABLE and most_bytes > default_limit()
         self._program = Program(net, Options(effort=calls)) if is_large else None
-        self._shape = net.shape
+        self._shape, self._blanks = net.shape, [None] * len(self._lines)
         self._names = [node.name for node, _ in lowered.sources]
         self._conjugated = [n for n, source in enumerate(lowered.sources) if source.conjugate]
         self._constants = {
@@ -77,22 +95,11 @@ class Kernel:
             return self._program({name: arrays[name] for name in self._program.network.inputs})
         if self._constants:
             arrays = {**arrays, **self._constants}
-        values = [arrays[name] for name in self._names]
+        values: list[Array] = [*map(arrays.__getitem__, self._names), *self._blanks]
         for slot in self._conjugated:
             if values[slot].dtype.kind == "c":
                 values[slot] = memo.conjugate(values[slot]) if memo else np.conj(values[slot])
-        for operation, slots, _ in self._calls:
-            operands = [values[slot] for slot in slots]
-            if memo is None:
-                values.append(apply(operation, operands))
-                for slot in slots:
-                    values[slot] = None
-                continue
-            key = (id(operation), *map(id, operands))
-            known = memo.results.get(key)
-            if known is None:
-                known = memo.results[key] = apply(operation, operands), [operation, *operands]
-            values.append(known[0])
+        (memo.interpret if memo else interpret)(self._lines, values)
         return values[-1].reshape(self._shape)
 
 
@@ -102,15 +109,17 @@ def kernel(net: Network, calls: int = 20) -> Kernel:
 
 
 @lru_cache(maxsize=8192)
-def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Call], int]:
-    """A plan, its calls, and the bytes of all their results if complex, as a memo holds them."""
-    plan = quick_plan(contraction, calls)
-    made = [to_call(contraction, step) for step in plan.steps]
-    made = [Call(_interned(operation), reads, writes) for operation, reads, writes in made]
-    return plan, made, 16 * sum([math.prod(call.operation.result.shape) for call in made])
+def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Line], int]:
+    """A plan, its lines, and the bytes of all their results if complex, as a memo holds them."""
+    plan, lines, elements = quick_plan(contraction, calls), [], 0
+    for step in plan.steps:
+        instruction, slots, result = to_call(contraction, step)
+        lines.append((_function(instruction), slots[0], slots[-1], result, slots))
+        elements += math.prod(instruction.result.shape)
+    return plan, lines, 16 * elements
 
 
 @lru_cache(maxsize=2**16)
-def _interned(operation: Operation) -> Operation:
-    """One object for equal operations, which a memo can then look up by identity."""
-    return operation
+def _function(instruction: Instruction) -> Product:
+    """One function for equal instructions, by which a memo then knows them."""
+    return function_for(instruction, NUMPY)

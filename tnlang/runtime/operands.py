@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
+from tnlang.backends.base import Array, Values
 from tnlang.errors import LimitError
 from tnlang.ir import Input, Random, evaluate, is_complex
 from tnlang.memory import format_bytes
 from tnlang.planning.contraction import Lowered
 from tnlang.runtime.constants import Stream, constant_array
-from tnlang.runtime.interpreter import Array
 
 # Constants by name, law, shape and deviation. A program shares them with those bound from it.
 ConstantStore = MutableMapping[tuple[Any, ...], Array]
+
+_USES_COUNTED = 4
 
 
 class Operands:
@@ -27,12 +30,35 @@ class Operands:
         bound: Mapping[str, Array],
         store: ConstantStore,
     ) -> None:
-        self.lowered, self.bound, self.store = lowered, bound, store
+        self.lowered, self.arguments, self.bound, self.store = lowered, arguments, bound, store
         position = {name: number for number, name in enumerate(arguments)}
         self.nodes = nodes = [source.node for source in lowered.sources]
         self.argument_of = {n: position[x.name] for n, x in enumerate(nodes) if x.name in position}
         self.static = [slot for slot in range(len(nodes)) if slot not in self.argument_of]
         self.conjugated = [slot for slot, source in enumerate(lowered.sources) if source.conjugate]
+
+    def picker(self, static: Mapping[int, Array]) -> Callable[[Sequence[Array]], Values]:
+        """A function from a call's arguments to all the operands by slot."""
+        held = dict(zip(static, range(-len(static), 0), strict=True)) | self.argument_of
+        places, arrays = [held[slot] for slot in range(len(held))], list(static.values())
+        if places == list(range(len(places))):
+            return tuple
+        return lambda arguments: list(map([*arguments, *arrays].__getitem__, places))
+
+    def first_uses(self, conjugated: Collection[int]) -> dict[int, int]:
+        """For each slot, the first that reads the same array in the same way."""
+        first: dict[tuple[str, bool], int] = {}
+        return {n: first.setdefault((x.name, n in conjugated), n) for n, x in enumerate(self.nodes)}
+
+    def few_uses(self, slots: Iterable[int]) -> frozenset[int]:
+        """The slots whose copies a plan should count. The many uses of a tied array share one."""
+        uses: Counter[str] = Counter()
+        counted = []
+        for slot in slots:
+            uses[name := self.nodes[slot].name] += 1
+            if uses[name] <= _USES_COUNTED:
+                counted.append(slot)
+        return frozenset(counted)
 
     def constant_bytes(self, slots: Sequence[int] | None = None) -> int:
         """The memory that the constant and random nodes take, each counted once."""
@@ -40,8 +66,8 @@ class Operands:
             self.nodes[n].name: self.nodes[n] for n in (self.static if slots is None else slots)
         }
         net = self.lowered.network
-        return 8 * sum(
-            math.prod(net.shape_of(node.axes))
+        return sum(
+            (16 if is_complex(node.content) else 8) * math.prod(net.shape_of(node.axes))
             for node in nodes.values()
             if not isinstance(node.content, Input)
         )
@@ -69,7 +95,12 @@ class Operands:
 
     def static_arrays(self, streamed: frozenset[int], single: bool) -> dict[int, Array]:
         """The static operands in their own dtypes, not yet conjugated."""
-        return {n: self._stream(n, single) if n in streamed else self._held(n) for n in self.static}
+        slots = {self.nodes[n].name: n for n in self.static if n not in streamed}
+        held = {name: self._held(slot) for name, slot in slots.items()}
+        return {
+            n: self._stream(n, single) if n in streamed else held[self.nodes[n].name]
+            for n in self.static
+        }
 
     def _held(self, slot: int) -> Array:
         node, net = self.nodes[slot], self.lowered.network

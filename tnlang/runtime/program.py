@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
-import numpy as np
-
+from tnlang.backends.base import Array
+from tnlang.backends.libraries import is_foreign
 from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, bind_shapes
@@ -20,36 +20,28 @@ from tnlang.planning import report
 from tnlang.planning.plan import Plan
 from tnlang.planning.tree import Tree
 from tnlang.progress import ProgressCallback
-from tnlang.runtime.executable import NumpyExecutable
+from tnlang.runtime.executable import Executable
 from tnlang.runtime.executors import check_executor
-from tnlang.runtime.foreign import ForeignExecutable
-from tnlang.runtime.gradients import Pullback
-from tnlang.runtime.inputs import (
-    as_array,
-    by_input_name,
-    is_foreign,
-    listed,
-    namespace_of,
-    to_network,
-    working_dtype,
-)
-from tnlang.runtime.interpreter import Array
-from tnlang.runtime.job import Job, Options
+from tnlang.runtime.gradients import Differentiator, Pullback
+from tnlang.runtime.inputs import as_array, by_input_name, listed, to_network
 from tnlang.runtime.operands import ConstantStore
-from tnlang.runtime.variants import (
+from tnlang.runtime.signatures import (
     MOST_KEPT_BYTES,
-    Variant,
+    Matcher,
     forget_oldest,
-    placement_of,
-    signature_of,
+    key_of,
+    matcher,
+    shape_of,
 )
+from tnlang.runtime.sized import Options, SizedNetwork
 
 if TYPE_CHECKING:
     from tnlang.syntax import NetworkLike
 
 Arrays = Mapping[str, Any]
+Kind = TypeVar("Kind", Executable, Differentiator)
 
-_KEPT_VARIANTS = 8
+_KEPT_SIGNATURES = 8
 _CALLS_AT_EACH_SIZE = 500  # with open dims, each size is planned apart and serves fewer calls
 
 
@@ -118,26 +110,36 @@ class Program:
         self._bound = dict(bound or {})
         self._store: ConstantStore = WeakValueDictionary() if store is None else store
         self._names = [name for name in network.inputs if name not in self._bound]
-        self._pick = operator.itemgetter(*self._names) if len(self._names) > 1 else None
-        self._variants: dict[tuple[Any, ...], Variant] = {}
-        self._latest: Variant | None = None
+        self._compiled: dict[tuple[Any, ...], Any] = {}  # by kind and signature, the newest last
+        # For each kind, what served the last call, and once it has served two, a test for more.
+        self._latest: dict[type, tuple[Any, Matcher | None]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self.network, self._options, self._bound)
 
     def __call__(self, arrays: Arrays | None = None, /, **named: Any) -> Array:
-        variant, given = self._prepare(arrays, named)
-        return variant.run(given)
+        executable, given = self._prepare(Executable, arrays, named)
+        return executable(given)
 
     def scaled(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, int]:
         """The value as `mantissa * 10**exponent`, whether or not floats can hold it."""
-        variant, given = self._prepare(arrays, named)
-        return variant.executable.scaled(given)
+        executable, given = self._prepare(Executable, arrays, named)
+        return executable.scaled(given)
+
+    def log(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, Array]:
+        """Each entry's sign and the natural logarithm of its size, as `numpy.linalg.slogdet`."""
+        executable, given = self._prepare(Executable, arrays, named)
+        return executable.log(given)
 
     def vjp(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, Pullback]:
         """The value, and a function from a cotangent to the gradient for each input."""
-        variant, given = self._prepare(arrays, named)
-        return variant.differentiator(given)
+        differentiator, given = self._prepare(Differentiator, arrays, named)
+        return differentiator.vjp(given)
+
+    def log_vjp(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, Pullback]:
+        """The logarithms that `log` gives, and a function from their cotangent to the gradients."""
+        differentiator, given = self._prepare(Differentiator, arrays, named)
+        return differentiator.log_vjp(given)
 
     def bind(self, arrays: Arrays | None = None, /, **named: Any) -> Program:
         """A program with copies of these inputs fixed, and the work on them done once."""
@@ -172,7 +174,7 @@ class Program:
             raise DataError(
                 f"there is no plan until {listed(unknown_dims(self.network))} has a value"
             )
-        names = self._own_job.lowered.index_names
+        names = self._own_sizes.lowered.index_names
         tree = Tree(self._plan.whole, self._plan.order)
         return [
             tuple(names[label] for label in sorted(tree.labels[left] | tree.labels[right]))
@@ -183,7 +185,7 @@ class Program:
     def __str__(self) -> str:
         if self._plan is None:
             return f"planned at each call, when {listed(unknown_dims(self.network))} has a value"
-        return report.describe(self._plan, self._own_job.lowered)
+        return report.describe(self._plan, self._own_sizes.lowered)
 
     def __repr__(self) -> str:
         return f"<Program from {listed(self._names) or 'no inputs'} to {self.network.shape}>"
@@ -193,59 +195,58 @@ class Program:
         """The plan for float64, or for float32 if only that fits. None while a size is open."""
         if unknown_dims(self.network):
             return None
-        job = self._own_job
+        sized = self._own_sizes
         try:
-            return job.plan(job.request, 8)
+            return sized.plan(sized.request(), 8)
         except LimitError:
             if self._names:
                 with suppress(LimitError):
-                    return job.plan(job.request, 4)
+                    return sized.plan(sized.request(), 4)
             raise
 
-    def _prepare(self, arrays: Arrays | None, named: Arrays) -> tuple[Variant, Sequence[Array]]:
-        """Find the variant for a call. A call like the last one needs no other checks."""
-        latest, source = self._latest, named if arrays is None else arrays
+    def _prepare(
+        self, kind: type[Kind], arrays: Arrays | None, named: Arrays
+    ) -> tuple[Kind, Sequence[Array]]:
+        """Find what runs a call. A call like the last one needs no other checks."""
+        latest = None
         try:
-            if latest and len(source) == len(self._names) and (source is named or not named):
-                given = self._pick(source) if self._pick else [source[n] for n in self._names]
-                if latest.matches and latest.matches(given):
+            latest, match = self._latest[kind]
+            if match and not (named and arrays is not None):
+                given = match(named if arrays is None else arrays)
+                if given is not None:
                     return latest, given
-        except (KeyError, AttributeError, TypeError, IndexError):
+        except (KeyError, TypeError, IndexError):
             pass
         by_name = by_input_name(self.network, dict.fromkeys(self._names), arrays, named)
         if missing := [name for name in self._names if name not in by_name]:
             raise DataError(f"no array is given for {listed(missing)}")
         given = [as_array(name, by_name[name]) for name in self._names]
-        self._latest = variant = self.variant_for(given)
-        if variant is latest:
-            variant.expect_again(given)
-        return variant, given
+        found = self.compiled_for(kind, given)
+        if found is not latest:
+            self._latest[kind] = found, None
+        elif match is None:  # a single call does not repay making it
+            self._latest[kind] = found, matcher(self._names, given)
+        return found, given
 
-    def variant_for(self, given: Sequence[Array]) -> Variant:
-        key = (*map(signature_of, given), *map(placement_of, given))
-        variant = self._variants.pop(key, None) or self._new_variant(given)
-        self._variants[key] = variant  # now the newest
+    def compiled_for(self, kind: type[Kind], given: Sequence[Array]) -> Kind:
+        key = kind, key_of(given)
+        found = self._compiled.pop(key, None) or kind(self._sized_for(given), given)
+        self._compiled[key] = found
         most_bytes = min(self._options.memory_limit or MOST_KEPT_BYTES, MOST_KEPT_BYTES)
-        forget_oldest(self._variants, _KEPT_VARIANTS, most_bytes)
-        return variant
+        forget_oldest(self._compiled, _KEPT_SIGNATURES, most_bytes)
+        return found
 
-    def _new_variant(self, given: Sequence[Array]) -> Variant:
-        shapes = {name: tuple(array.shape) for name, array in zip(self._names, given, strict=True)}
-        net = bind_shapes(self.network, shapes)
+    def _sized_for(self, given: Sequence[Array]) -> SizedNetwork:
+        net = bind_shapes(self.network, dict(zip(self._names, map(shape_of, given), strict=True)))
         if unknown := unknown_dims(net):
             raise DataError(f"no array gives a size to {listed(unknown)}; set it in the spec")
-        job = self._own_job if net is self.network else self._new_job(net)
-        arrays = [*given, *self._bound.values()]
-        dtype = working_dtype([array.dtype for array in arrays], job.operands.has_complex_constants)
-        xp = namespace_of(*arrays)
-        if xp is np:
-            return Variant(NumpyExecutable(job, dtype, given))
-        device = getattr(next(filter(is_foreign, arrays)), "device", None)
-        return Variant(ForeignExecutable(job, dtype, xp, device))
+        return self._own_sizes if net is self.network else self._sized(net)
 
     @cached_property
-    def _own_job(self) -> Job:
-        return self._new_job(self.network)
+    def _own_sizes(self) -> SizedNetwork:
+        return self._sized(self.network)
 
-    def _new_job(self, net: Network) -> Job:
-        return Job(net, self._names, self._bound, self._options, self._store)
+    def _sized(self, net: Network) -> SizedNetwork:
+        free = [name for name, size in self.network.extents.items() if size is None]
+        batch = free[0] if len(free) == 1 else None
+        return SizedNetwork(net, self._names, self._bound, self._options, self._store, batch)

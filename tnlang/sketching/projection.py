@@ -14,7 +14,7 @@ from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import format_count
-from tnlang.runtime.job import Options
+from tnlang.runtime.sized import Options
 from tnlang.runtime.operands import ConstantStore
 from tnlang.runtime.program import Program
 from tnlang.sketching.operands import Operand, as_operand, batches, holds_models

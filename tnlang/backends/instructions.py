@@ -9,6 +9,9 @@ from typing import Literal, NamedTuple
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Matrices, Step, Tensor, fuse_runs
 
+# `dot` is three times quicker to call than `matmul`, but clears its output first.
+LARGEST_DOT_RESULT = 4096
+
 
 class View(NamedTuple):
     """A tensor's entries, reshaped and then transposed."""
@@ -17,7 +20,7 @@ class View(NamedTuple):
     axes: tuple[int, ...] | None = None
 
 
-class Operation(NamedTuple):
+class Instruction(NamedTuple):
     """All that a step does, apart from which tensors it does it to."""
 
     kind: Literal["dot", "matmul", "multiply", "copy", "einsum", "scatter"]
@@ -27,8 +30,10 @@ class Operation(NamedTuple):
 
 
 class Call(NamedTuple):
-    operation: Operation
-    operands: tuple[int, ...]  # slots
+    """An instruction, and the slots that it reads and writes."""
+
+    instruction: Instruction
+    operands: tuple[int, ...]
     result: int
 
 
@@ -48,15 +53,15 @@ def to_call(contraction: Contraction, step: Step) -> Call:
         full, term = _term(contraction, result, runs)
         equation = f"{term}->{''.join(dict.fromkeys(term))}"
         source = _view(contraction, layouts[0], [(), *runs])
-        return Call(Operation("scatter", (source,), full, equation), slots, step.result.slot)
+        return Call(Instruction("scatter", (source,), full, equation), slots, step.result.slot)
     if len(labels) == len(result) and all(len(set(x)) == len(x) for x in layouts):
         *views, out = [_view(contraction, layout, runs or [()]) for layout in (*layouts, result)]
-        operation = Operation("copy" if len(views) == 1 else "multiply", tuple(views), out)
-        return Call(operation, slots, step.result.slot)
+        instruction = Instruction("copy" if len(views) == 1 else "multiply", tuple(views), out)
+        return Call(instruction, slots, step.result.slot)
     *terms, (out, out_term) = [_term(contraction, layout, runs) for layout in (*layouts, result)]
     equation = f"{','.join(term for _, term in terms)}->{out_term}"
-    operation = Operation("einsum", tuple([view for view, _ in terms]), out, equation)
-    return Call(operation, slots, step.result.slot)
+    instruction = Instruction("einsum", tuple([view for view, _ in terms]), out, equation)
+    return Call(instruction, slots, step.result.slot)
 
 
 def _matrix_product(contraction: Contraction, step: Step, matrices: Matrices) -> Call:
@@ -69,7 +74,7 @@ def _matrix_product(contraction: Contraction, step: Step, matrices: Matrices) ->
     if len(result.layout) > len(rows) + len(columns):
         looped = [label for label in result.layout if label not in rows and label not in columns]
         loops = fuse_runs(looped, [tensor.layout for tensor in tensors])
-    operation = Operation(
+    instruction = Instruction(
         "matmul" if loops else "dot",
         (
             _view(contraction, left.layout, [*loops, rows, inner]),
@@ -77,7 +82,7 @@ def _matrix_product(contraction: Contraction, step: Step, matrices: Matrices) ->
         ),
         _view(contraction, result.layout, [*loops, rows, columns]),
     )
-    return Call(operation, (left.slot, right.slot), result.slot)
+    return Call(instruction, (left.slot, right.slot), result.slot)
 
 
 def _view(contraction: Contraction, layout: Layout, runs: Sequence[Layout]) -> View:

@@ -6,53 +6,47 @@ The generated text holds only numbers and names made up here, never anything fro
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tnlang.backends.base import Backend, Functions
+from tnlang.backends.instructions import LARGEST_DOT_RESULT, Call, View, to_call
+from tnlang.backends.interpreter import function_for
+from tnlang.backends.libraries import NUMPY, scatter
 from tnlang.planning import costs
 from tnlang.planning.buffers import ALIGNMENT
 from tnlang.planning.contraction import Layout
 from tnlang.planning.plan import Plan
 from tnlang.planning.steps import Step, Tensor, fuse_runs
-from tnlang.runtime.calls import Call, View, to_call
-from tnlang.runtime.interpreter import LARGEST_DOT_RESULT, apply, scatter
-from tnlang.runtime.ranges import bounding_step
-
-Values = Any  # arrays by slot, in a list or a dict
-
 
 _LARGEST_FLAT_GATHER = 256
+_LARGEST_KEPT_BLOCK = 2**28  # bytes
 
 
-class Workspace(NamedTuple):
-    """A plan's phases as functions on one block of memory. One thread uses it at a time."""
+class Generated(Backend):
+    """Each set of functions works in a block of memory of its own, which later calls reuse.
 
-    prepare: Callable[[Values], object]
-    forward: Callable[[Values], NDArray[Any]]
-    backward: Callable[[Values], list[NDArray[Any]]]
-    # After `forward`: the last product's factors, if they are quicker to check than the result.
-    factors: Callable[[Values], list[NDArray[Any]]]
+    Tensors that are neither `fixed` nor made by a step are read from the functions' values.
+    """
 
+    def __init__(
+        self,
+        plan: Plan,
+        dtype: np.dtype[Any],
+        watched: frozenset[int] = frozenset(),
+        fixed: Mapping[int, NDArray[Any]] | None = None,
+    ) -> None:
+        size = plan.buffers[1] * dtype.itemsize
+        super().__init__(plan, size, reusable=size <= _LARGEST_KEPT_BLOCK)
+        self.dtype, self.watched, self.fixed = dtype, watched, fixed or {}
+        self.pooled = frozenset(plan.packed if plan.slices == 1 else ())
 
-def generate(plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]) -> Workspace:
-    """Make a workspace. Tensors that are neither `fixed` nor made by a step are arguments."""
-    writer = _Writer(plan, dtype, fixed)
-    _, per_call, per_slice = plan.phases
-    writer.function("prepare", per_call, [])
-    writer.function("forward", per_slice, [plan.steps[-1].result.slot])
-    if plan.reverse:
-        writer.function("backward", plan.reverse.steps, list(plan.reverse.derivatives.values()))
-    else:
-        writer.function("backward", (), [])
-    bounding = bounding_step(plan)
-    factors = () if bounding is None else per_slice[bounding].operands
-    writer.function("factors", (), [factor.slot for factor in factors])
-    exec("\n".join(writer.lines), writer.names)
-    return Workspace(*[writer.names.pop(name) for name in Workspace._fields])
+    def functions(self) -> Functions:
+        return _Writer(self).functions()
 
 
 def join(arrays: Sequence[NDArray[Any]], out: NDArray[Any], out_bytes: memoryview) -> None:
@@ -64,8 +58,9 @@ def join(arrays: Sequence[NDArray[Any]], out: NDArray[Any], out_bytes: memoryvie
 
 
 class _Writer:
-    def __init__(self, plan: Plan, dtype: np.dtype[Any], fixed: Mapping[int, NDArray[Any]]) -> None:
-        self.plan = plan
+    def __init__(self, backend: Generated) -> None:
+        plan, dtype = backend.plan, backend.dtype
+        self.plan, self.watched = plan, backend.watched
         self.lines: list[str] = []
         self.names: dict[str, Any] = {
             "dtype": dtype,
@@ -79,23 +74,43 @@ class _Writer:
         offsets, size = plan.buffers
         block = np.empty(size + ALIGNMENT, dtype)
         block = block[-block.ctypes.data % 64 // dtype.itemsize :]
-        self.arrays = dict(fixed)
+        self.arrays = dict(backend.fixed)
         for step in (*plan.steps, *(plan.reverse.steps if plan.reverse else ())):
             slot, layout = step.result
             if slot in offsets:
                 self.arrays[slot] = block[offsets[slot] :][: plan.piece.size(layout)]
-        self.fresh: dict[int, tuple[int, ...]] = {}  # the shapes of the results
+        self.fresh: dict[int, tuple[int, ...] | None] = {}  # the shapes of local variables
+        self.pool: NDArray[Any] | None = None
 
-    def function(self, name: str, steps: Sequence[Step], results: list[int]) -> None:
-        self.lines.append(f"def {name}(v):")
+    def functions(self) -> Functions:
+        plan, result = self.plan, self.plan.steps[-1].result.slot
+        self.function("prepare(v, look)", plan.phases[1], {})
+        self.function("forward(v, look)", plan.phases[2], {result: "return r{made}"})
+        if reverse := plan.reverse:
+            handed = {
+                made: f"add({slot}, r{{made}}); del r{{made}}"
+                for slot, made in reverse.derivatives.items()
+            }
+            self.fresh[reverse.cotangent] = None
+            self.function(f"backward(v, r{reverse.cotangent}, look, add)", reverse.steps, handed)
+        exec("\n".join(self.lines), self.names)
+        prepare, forward = self.names.pop("prepare"), self.names.pop("forward")
+        return Functions(prepare, forward, self.names.pop("backward", None), self.pool)
+
+    def function(self, signature: str, steps: Sequence[Step], results: dict[int, str]) -> None:
+        """Write the steps. Each of `results` is a new array, and comes with its next line."""
+        self.lines += [f"def {signature}:", "    pass"]
         for step in self.pack(steps):
             call = to_call(self.plan.piece, step)
-            if call.result in results:
-                self.fresh[call.result] = call.operation.result.shape
-                self.emit(f"r{call.result} = empty({call.operation.result.shape}, dtype)")
+            made, shape = call.result, call.instruction.result.shape
+            if made in results:
+                self.fresh[made] = shape
+                self.emit(f"r{made} = empty({shape}, dtype)")
             self.emit(self.statement(step, call))
-        returned = [self.whole(slot) for slot in results]
-        self.emit(f"return {returned[0] if name == 'forward' else '[' + ', '.join(returned) + ']'}")
+            if made in self.watched:
+                self.emit(f"look({made}, {self.whole(made)})")
+            if made in results:
+                self.emit(results[made].format(made=made))
 
     def pack(self, steps: Sequence[Step]) -> list[Step]:
         """Join the steps' small arguments and make their copies. Return the steps still to run."""
@@ -109,6 +124,7 @@ class _Writer:
         if not sizes:
             return list(steps)
         joined, starts = self.buffer_for(sizes)
+        self.pool = joined
         arguments = "".join(f"v[{slot}], " for slot in sizes)
         out, out_bytes = self.constant(joined), self.constant(joined.view(np.uint8).data)
         self.emit(f"join(({arguments}), {out}, {out_bytes})")
@@ -134,15 +150,15 @@ class _Writer:
 
     def positions(self, source: Layout, result: Layout) -> NDArray[np.intp]:
         """Where each entry of a copy comes from."""
-        step = Step((Tensor(0, source),), Tensor(1, result))
+        call = to_call(self.plan.piece, Step((Tensor(0, source),), Tensor(1, result)))
         entries = np.arange(self.plan.piece.size(source))
-        return apply(to_call(self.plan.piece, step).operation, [entries]).reshape(-1)
+        return function_for(call.instruction, NUMPY)(entries, entries).reshape(-1)
 
     def emit(self, line: str) -> None:
         self.lines.append(f"    {line}")
 
     def statement(self, step: Step, call: Call) -> str:
-        kind, views, result, equation = call.operation
+        kind, views, result, equation = call.instruction
         if kind == "copy" and (gather := self.gather(step)):
             return gather
         operands = [self.view(*pair) for pair in zip(call.operands, views, strict=True)]
