@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tnlang import ir
@@ -18,6 +19,9 @@ from tnlang.syntax.limits import Fault
 
 if TYPE_CHECKING:
     from tnlang.syntax.expansion import Expansion
+
+
+_along = cache(ir.position)
 
 
 class Use(NamedTuple):
@@ -129,7 +133,7 @@ class Contents:
         named = {split_name(term.argument)[0] for term in code.terms if term.action == "name"}
         positions: dict[Any, ir.Expression] = {}
         for number, (axis, run) in enumerate(zip(axes, sizes, strict=True), 1):
-            positions[number] = ir.position(number)
+            positions[number] = _along(number)
             for place, index in enumerate(axis):
                 if index not in positions and split_name(index)[0] in named:
                     self.evaluator.work.spend(len(axis), code.span)
