@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from tnlang.ir import Fill, Identity, Input, Random, Table, Tie, bind_shapes, evaluate
+from tnlang.ir import Computed, Fill, Identity, Input, Random, Table, Tie, bind_shapes, evaluate
+from tnlang.runtime.constants import constant_array
 from tnlang.runtime.draws import draw
 
 
@@ -17,6 +18,8 @@ def array_of(net, node, arrays):
             return np.full(shape, value * 1.0)
         case Table(values):
             return np.reshape(values, shape) * 1.0
+        case Computed():  # which tests/syntax/test_formulas.py checks against NumPy
+            return constant_array(net, node)
         case Identity():
             return np.reshape([float(len(set(at)) <= 1) for at in np.ndindex(shape)], shape)
         case Tie(target, conjugate):

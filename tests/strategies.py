@@ -7,6 +7,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from tnlang.ir import (
+    Computed,
     Fill,
     Identity,
     Index,
@@ -18,6 +19,7 @@ from tnlang.ir import (
     Table,
     Tie,
     apply,
+    position,
     verify,
 )
 
@@ -36,11 +38,13 @@ def fused(draw, names):
 
 @st.composite
 def contents(draw, shape):
-    kind = draw(st.sampled_from(["input"] * 6 + ["fill", "table", "identity", "random"]))
+    kind = draw(st.sampled_from(["input"] * 7 + ["fill", "table", "formula", "identity", "random"]))
     if kind == "fill":
         return Fill(draw(st.sampled_from([1, 2, -0.5])))
     if kind == "table" and shape:
         return Table(tuple((n * 7) % 5 - 1.5 for n in range(math.prod(shape))), shape)
+    if kind == "formula" and shape:
+        return Computed(apply("/", apply("-", position(1), 1.5), position(len(shape))))
     if kind == "identity":
         return Identity()
     if kind == "random":

@@ -9,9 +9,10 @@ from tnlang.errors import Span, SpecError
 from tnlang.ir import Network
 from tnlang.ir.verifier import find_problems
 from tnlang.syntax.diagnosis import problems_of
-from tnlang.syntax.expansion import Expansion, TooManyProblems, networks_in
+from tnlang.syntax.expansion import Expansion, TooManyProblems
 from tnlang.syntax.flattening import Flat, flattened
 from tnlang.syntax.instances import Body, Instantiator
+from tnlang.syntax.library import networks_in
 from tnlang.syntax.limits import Budget, Refusal, SpecLimitError
 from tnlang.syntax.parser import read_statements
 from tnlang.syntax.tree import Statement
@@ -52,7 +53,8 @@ def checked_flat(spec: Spec, path: str | None = None) -> Flat:
     if not (problems := problems_of(spec.expansion, spec.top.net, _START)):
         flat = flattened(spec.top)
         # Each body is sound, but a size taken from its node may not suit the rest of it.
-        problems = [*flat.problems] or find_problems(flat.net) if spec.top.instances else []
+        if spec.top.instances:
+            problems = [*flat.problems] or find_problems(flat.net)
     if problems:
         raise SpecError(problems, spec.text, path)
     return flat

@@ -13,7 +13,7 @@ from tnlang.ir.expressions import axes_in
 from tnlang.ir.names import FORMATS, FUNCTIONS, LAWS, member_name, split_name
 from tnlang.syntax.arithmetic import Value, computed, flatten, operate
 from tnlang.syntax.limits import MAX_STEPS, Budget, Fault
-from tnlang.syntax.scope import VALUE_KINDS, Scope
+from tnlang.syntax.scope import SIZE_KINDS, VALUE_KINDS, Scope
 from tnlang.syntax.tree import Choice, Code, Pattern, Range, Statement, Term
 
 
@@ -147,6 +147,24 @@ class Evaluator:
                 entries = [self.constant(entry, span) for entry in entries]
             self._tables[id(rows)] = rows, Table(tuple(entries), shape)  # type: ignore[arg-type]
         return self._tables[id(rows)][1]
+
+    def spread(
+        self, kind: str, pattern: Pattern, value: Value | None, count: int, span: Span
+    ) -> Sequence[Any]:
+        """The value of each member of a family."""
+        if not isinstance(value, list) or (kind not in SIZE_KINDS and not pattern.is_range):
+            return [value] * count
+        if not pattern.is_member:
+            raise Fault(f"{kind} '{pattern.name}' takes one number, not a list", span)
+        if kind in SIZE_KINDS or len(value) != count:
+            value = flatten(value, span, self.work)[0]
+        if len(value) != count:
+            raise Fault(
+                f"'{pattern.name}' has {count} member{'s' * (count != 1)} here, "
+                f"but the list has {len(value)} value{'s' * (len(value) != 1)}",
+                span,
+            )
+        return value
 
     def _perform(self, term: Term, operands: list[Any], concrete: bool) -> Any:
         action, argument, _, span = term

@@ -11,28 +11,16 @@ from typing import Any
 from tnlang import ir
 from tnlang.errors import Problem, Span
 from tnlang.ir.graph import Content
-from tnlang.ir.names import FUNCTIONS, LAWS, split_name
+from tnlang.ir.names import split_name
 from tnlang.syntax import tree
 from tnlang.syntax.arithmetic import Value, flatten
 from tnlang.syntax.contents import Contents, Use
 from tnlang.syntax.evaluation import Evaluator, length_of
+from tnlang.syntax.library import bad_definition
 from tnlang.syntax.limits import MAX_PROBLEMS, Budget, Fault
 from tnlang.syntax.loop_counting import refuse_if_vast
 from tnlang.syntax.scope import INDEX_KINDS, SIZE_KINDS, Scope
 from tnlang.syntax.shape_matching import require_shape
-
-
-def networks_in(statements: Sequence[tree.Statement]) -> dict[str, tree.NamedNetwork]:
-    """The sound definitions among a spec's statements."""
-    networks: dict[str, tree.NamedNetwork] = {}
-    for statement in statements:
-        if isinstance(statement, tree.NamedNetwork) and _may_name_a_network(statement.name):
-            networks.setdefault(statement.name.name, statement)
-    return networks
-
-
-def _may_name_a_network(pattern: tree.Pattern) -> bool:
-    return not pattern.is_member and pattern.name not in (*FUNCTIONS, *LAWS)
 
 
 class Expansion:
@@ -122,7 +110,7 @@ class Expansion:
                     if not self.attempt(self._add_array, array):
                         self._give_up([array.pattern])
             case tree.NamedNetwork(name) if self.networks.get(name.name) is not statement:
-                self.report(self._misplaced(statement))
+                self.report(bad_definition(statement, self.networks))
             case tree.Setting():
                 self.attempt(self._set, statement)
             case tree.Output():
@@ -142,15 +130,6 @@ class Expansion:
             self.scope.problems[span] = Problem(message + self.where(), span, notes)
             if len(self.scope.problems) >= MAX_PROBLEMS:
                 raise TooManyProblems
-
-    def _misplaced(self, network: tree.NamedNetwork) -> Fault:
-        name, _, span = network.name
-        if name in self.networks:
-            first = ("it is first defined here", self.networks[name].name.span)
-            return Fault(f"the network '{name}' is defined twice", span, first)
-        if not _may_name_a_network(network.name):
-            return Fault(f"a network cannot be named '{name}'", span)
-        return Fault("a network is defined outside all braces", span)
 
     def _give_up(self, patterns: Sequence[tree.Pattern]) -> None:
         self.scope.broken.update(split_name(pattern.name)[0] for pattern in patterns)
@@ -190,31 +169,13 @@ class Expansion:
         """Declare a let, a parameter, a dim or a rank, or a family of them."""
         members = self.evaluator.members(pattern)
         self.budget.definitions.spend(len(members), pattern.span)
-        values = self._spread(kind, pattern, value, len(members), span)
+        values = self.evaluator.spread(kind, pattern, value, len(members), span)
         for name, each in zip(members, values, strict=True):
             self.scope.define(name, kind, pattern.span, name if kind in SIZE_KINDS else each)
             if kind in SIZE_KINDS:
                 self.add_size(ir.Size(name, kind, each, pattern.span))
             elif self.turns:
                 self._lets.append(name)
-
-    def _spread(
-        self, kind: str, pattern: tree.Pattern, value: Value | None, count: int, span: Span
-    ) -> Sequence[Any]:
-        """The value of each member of a family."""
-        if not isinstance(value, list) or (kind not in SIZE_KINDS and not pattern.is_range):
-            return [value] * count
-        if not pattern.is_member:
-            raise Fault(f"{kind} '{pattern.name}' takes one number, not a list", span)
-        if kind in SIZE_KINDS or len(value) != count:
-            value = flatten(value, span, self.evaluator.work)[0]
-        if len(value) != count:
-            raise Fault(
-                f"'{pattern.name}' has {count} member{'s' * (count != 1)} here, "
-                f"but the list has {len(value)} value{'s' * (len(value) != 1)}",
-                span,
-            )
-        return value
 
     def add_size(self, size: ir.Size) -> None:
         self.sizes.append(size)
