@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 import scipy.io
@@ -120,5 +121,5 @@ def test_errors(tnlang, arguments, code, message):
 
 @pytest.mark.parametrize("text", ["", "GB", "-1GB", "1PB", "1iB", "1e400", "1,5GB"])
 def test_bad_sizes(text):
-    with pytest.raises(ValueError, match="not a size"):
+    with pytest.raises(click.BadParameter, match="not a size"):
         parse_size(text)
