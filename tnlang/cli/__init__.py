@@ -19,6 +19,7 @@ _MODULE_OF_COMMAND = {
     "info": "info",
     "fit": "learn",
     "search": "learn",
+    "round": "round",
     "project": "project",
     "convert": "convert",
     "fmt": "specs",
@@ -55,4 +56,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="tnlang")
 def main() -> None:
-    """Run, fit, search and project tensor networks written as .tn specs."""
+    """Run, fit, search, round and project tensor networks written as .tn specs."""

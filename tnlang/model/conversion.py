@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from tnlang.ir import Network
-from tnlang.model.blocks import Block, Blocks, beside, plain, with_arrays
+from tnlang.model.blocks import Block, Blocks, with_arrays
+from tnlang.model.editing import beside, plain
 from tnlang.model.magnitudes import magnitude, moderate, times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.sites import Sites, sites_on
 from tnlang.model.svd import leading_part
 from tnlang.model.sweeps import truncated
-from tnlang.model.tensor import Tensor, in_double, squared_norm
+from tnlang.model.tensor import Arrays, Tensor, in_double, squared_norm
 from tnlang.model.trees import as_tree
 from tnlang.model.unfolding import fold, size_of, unfolding
-from tnlang.runtime import cached_program
+from tnlang.model.values import scaled_value
 
 # The most numbers of a dense tensor, and multiply-adds of a sweep, that are spent unasked.
 MOST_DENSE = 2**25
@@ -38,7 +38,8 @@ def tree_of_array(
         node.name: [i for i in node.indices if net.extents[i] > 1 or i in held]
         for node in net.nodes
     }
-    arrays, lost = {}, 0.0
+    arrays: Arrays = {}
+    lost = 0.0
 
     def priority(name: str) -> tuple[bool, float]:
         """Leaves come first, and among them the one that shrinks the rest most."""
@@ -86,12 +87,6 @@ def tree_of_tensor(
         return None
     blocks, error = truncated(sites, tree, 0, tree.network.extents.__getitem__)
     return with_arrays(net, padded(blocks, tree.network)), error
-
-
-def scaled_value(tensor: Tensor) -> tuple[np.ndarray, Fraction]:
-    """The dense tensor as a moderate array, and its factor."""
-    mantissa, decades = cached_program(tensor.network).scaled(tensor.arrays)
-    return mantissa, Fraction(10) ** decades
 
 
 def laid_on(host: Network, tensor: Tensor) -> Sites | None:

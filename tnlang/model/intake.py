@@ -41,10 +41,16 @@ def _for_numpy(data: Any) -> Any:
     return data
 
 
-def as_floats(data: Any, what: str, *, missing: bool = False) -> np.ndarray:
-    """The data in double precision, all finite but for NaN where `missing` entries are allowed."""
+def as_floats(data: Any, what: str, *, missing: bool = False, single: bool = False) -> np.ndarray:
+    """The data in double precision, all finite but for NaN where `missing` entries are allowed.
+
+    With `single`, data of single precision keep it.
+    """
     array = as_array(data, what)
-    array = np.asarray(array, complex if array.dtype.kind == "c" else float, order="C")
+    dtype = "D" if array.dtype.kind == "c" else "d"
+    array = np.asarray(
+        array, array.dtype.char if single and array.dtype.char in "fF" else dtype, order="C"
+    )
     if not np.isfinite(np.vdot(array, array)):
         bad = np.isinf(array) if missing else ~np.isfinite(array)
         if bad.any():
@@ -80,7 +86,7 @@ def as_coordinates(indices: Any, shape: tuple[int, ...]) -> np.ndarray:
     return np.array(rows.T, np.intp, order="C")
 
 
-def input_arrays(net: Network, given: Any, what: str) -> Arrays:
+def input_arrays(net: Network, given: Any, what: str, single: bool = False) -> Arrays:
     """Arrays by input name. The name of a family takes its members in declaration order."""
     if not isinstance(given, Mapping):
         raise DataError(f"{what} must map node names to arrays, not be a {type(given).__name__}")
@@ -96,7 +102,7 @@ def input_arrays(net: Network, given: Any, what: str) -> Arrays:
                 f"{what} must list an array for each of the {len(members)} nodes '{name}'"
             )
         for member, array in zip(members, values, strict=True):
-            arrays[member] = as_floats(array, f"the array for '{member}'")
+            arrays[member] = as_floats(array, f"the array for '{member}'", single=single)
     return arrays
 
 

@@ -21,13 +21,16 @@ _LEAST_SQUARE, _MOST_SQUARE = 4.0**-_MODERATE, 4.0**_MODERATE
 
 def moderate(array: np.ndarray) -> tuple[np.ndarray, int]:
     """An array whose norm is near 1, or zero, and the power of two that restores it."""
-    return (array, 0) if _LEAST_SQUARE < squared_norm(array) < _MOST_SQUARE else _near_one(array)
+    return (array, 0) if _LEAST_SQUARE < squared_norm(array) < _MOST_SQUARE else near_one(array)
 
 
-def _near_one(array: np.ndarray) -> tuple[np.ndarray, int]:
-    square = squared_norm(array)
-    size = math.sqrt(square) if 1e-30 < square < 1e30 else float(abs(array).max())
-    exponent = math.frexp(size)[1]
+def near_one(array: np.ndarray) -> tuple[np.ndarray, int]:
+    """The same, with a norm from 1/2 to 1."""
+    exponent = 0
+    if not 1e-30 < (square := squared_norm(array)) < 1e30:
+        exponent = math.frexp(max(abs(array.real).max(), abs(array.imag).max()))[1]
+        square = squared_norm(shifted(array, -exponent))
+    exponent += math.frexp(math.sqrt(square))[1]
     return shifted(array, -exponent), exponent
 
 
@@ -52,7 +55,7 @@ def times(
     is_single = array.dtype in (np.float32, np.complex64)
     if not evenly and len(arrays) > 1 and abs(exponent + own) <= (20 if is_single else 100):
         return arrays | {centre: shifted(np.asarray(array * mantissa), exponent + own)}
-    parts = {name: _near_one(array) for name, array in arrays.items()}
+    parts = {name: near_one(array) for name, array in arrays.items()}
     parts[centre] = np.asarray(parts[centre][0] * mantissa), parts[centre][1]
     total, count = exponent + sum([shift for _, shift in parts.values()]), len(parts)
     shared = {
@@ -70,6 +73,10 @@ def times(
 def magnitude(mantissa: float, exponent: int) -> Fraction:
     """mantissa * 2**exponent"""
     return Fraction(mantissa) * Fraction(2) ** exponent
+
+
+def reciprocal(number: complex) -> complex | Fraction:
+    return 1 / number if isinstance(number, complex) else 1 / Fraction(number)
 
 
 def square_root(value: Fraction) -> Fraction:

@@ -14,17 +14,16 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from tnlang.ir import Network, Node
-from tnlang.model.arithmetic import direct_sum, scaled
-from tnlang.model.blocks import plain
-from tnlang.model.conversion import MOST_DENSE, laid_on, scaled_value, work_of
-from tnlang.model.environments import two_layers
+from tnlang.model.arithmetic import conjugated, contracted, direct_sum, scaled
+from tnlang.model.conversion import MOST_DENSE, laid_on, work_of
+from tnlang.model.editing import plain
 from tnlang.model.magnitudes import magnitude, moderate, square_root, times
 from tnlang.model.simple_form import legs_of, network_of, separate
-from tnlang.model.sites import Sites, own_sites
+from tnlang.model.sites import Sites, in_layers, own_sites, sites_of
 from tnlang.model.sweeps import Sweep
 from tnlang.model.tensor import Tensor, in_double, squared_norm
 from tnlang.model.trees import as_tree
-from tnlang.transforms import inner
+from tnlang.model.values import scaled_value
 
 # Up to this many multiply-adds, the exact way is quicker than planning inner products.
 _LITTLE_WORK = 1e8
@@ -34,11 +33,14 @@ _NORM_DOUBT, _ERROR_DOUBT = 1e-13, 1e-5
 
 def inner_product(first: Tensor, second: Tensor) -> Tensor:
     """The sum of conj(first) * second, as a tensor with no axes."""
-    return Tensor(inner(first.network, second.network), two_layers(first.arrays, second.arrays))
+    return contracted(conjugated(first), second, len(first.shape))
 
 
 def norm(tensor: Tensor) -> Fraction:
-    return _norm_of_sum([tensor], _NORM_DOUBT)[0]
+    tensor = plain(tensor)
+    if tree := as_tree(tensor.network):
+        return Sweep(sites_of(tensor, tree.network), tree).norm()
+    return _norm_of_sum([in_layers(tensor)], _NORM_DOUBT)[0]
 
 
 def distance(target: Tensor, model: Tensor) -> tuple[float, bool]:
@@ -84,7 +86,7 @@ def _norm_of_sum(terms: Sequence[Tensor], doubt: float) -> tuple[Fraction, Fract
         return Sweep(sites, tree).norm(), Fraction(0)
     values = [scaled_value(term) for term in terms]
     unit = max([factor for array, factor in values if array.any()], default=Fraction(1))
-    dense = sum([array * float(min(factor / unit, 1)) for array, factor in values])
+    dense = sum([array * float(min(factor / unit, Fraction(1))) for array, factor in values])
     array, exponent = moderate(np.asarray(dense))
     return unit * magnitude(math.sqrt(squared_norm(array)), exponent), Fraction(0)
 

@@ -7,7 +7,8 @@ their indices. That describes a product of trains, or a ring seen as a train, at
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +21,14 @@ from tnlang.model.blocks import (
     contract,
     ends_of,
     extents_of,
+    loose_tensor,
+    moderate_blocks,
     renamed,
     with_arrays,
 )
-from tnlang.model.magnitudes import magnitude, moderate, times
-from tnlang.model.tensor import Tensor
+from tnlang.model.magnitudes import magnitude, times
+from tnlang.model.tensor import Arrays, Tensor
 from tnlang.model.trees import Tree, as_tree
-from tnlang.transforms.rebuilding import rebuilt
 
 
 class Sites(NamedTuple):
@@ -39,10 +41,12 @@ class Sites(NamedTuple):
         """The numbers in a site, multiplied out."""
         return math.prod([self.extents[index] for index in self.host.node_by_name[node].indices])
 
-    def network(self) -> Network:
-        """The host, with the ranks that multiplying out gives it."""
-        nodes = {node.name: node.indices for node in self.host.nodes}
-        return rebuilt(self.host, nodes, self.extents, self.host.output)
+    def copied(self) -> Sites:
+        """With arrays that nobody else can change."""
+        blocks = self.blocks.items()
+        return self._replace(
+            blocks={n: [Block(i, a.copy()) for i, a in held] for n, held in blocks}
+        )
 
     def formed(self) -> Blocks:
         """Each site multiplied out."""
@@ -66,18 +70,30 @@ class Sites(NamedTuple):
         return core.reshape([self.extents[index] for index in indices])
 
 
-def moderate_blocks(blocks: Sequence[Block]) -> tuple[list[Block], int]:
-    """Blocks with norms near 1, and the power of two that restores their product."""
-    parts, exponent = [], 0
-    for block in blocks:
-        array, shift = moderate(block.array)
-        parts.append(Block(block.indices, array) if shift else block)
-        exponent += shift
-    return parts, exponent
+class Product(Tensor):
+    """A tensor whose sites are multiplied out only if its arrays are asked for."""
+
+    sites: Sites
+
+    def __init__(self, sites: Sites) -> None:
+        vars(self).update(network=sites.host, sites=sites)
+
+    @cached_property
+    def arrays(self) -> Arrays:  # type: ignore[override]
+        return with_arrays(self.network, self.sites.formed()).arrays
 
 
-def multiplied_out(sites: Sites) -> Tensor:
-    return with_arrays(sites.network(), sites.formed())
+def in_layers(tensor: Tensor) -> Tensor:
+    """The same value, from the factors if it is a product."""
+    if not isinstance(tensor, Product):
+        return tensor
+    blocks = [block for held in tensor.sites.blocks.values() for block in held]
+    return loose_tensor(blocks, tensor.network.output)
+
+
+def sites_of(tensor: Tensor, host: Network) -> Sites:
+    """For a sweep over a plain tensor whose tree is `host`."""
+    return tensor.sites if isinstance(tensor, Product) else own_sites(host, tensor)
 
 
 def own_sites(host: Network, tensor: Tensor) -> Sites:
@@ -100,10 +116,10 @@ def matching_sites(host: Network, blocks: Blocks) -> Sites | None:
     homes = {name: ours[colour] for colour, name in theirs.items()}
     between: dict[frozenset[str], list[str]] = {}
     bundles: dict[str, tuple[str, ...]] = {}
-    for index in host.indices:
-        if index.kind != "leg":
-            between.setdefault(frozenset(host.ends[index.name]), []).append(index.name)
-            bundles[index.name] = ()
+    for bond in dict.fromkeys([index for node in host.nodes for index in node.indices]):
+        if host.index_by_name[bond].kind != "leg":
+            between.setdefault(frozenset(host.ends[bond]), []).append(bond)
+            bundles[bond] = ()
     for label, holders in ends.items():
         if label not in shared and len(holders) > 1:
             bonds = between.get(frozenset([homes[name] for name in holders]))

@@ -111,7 +111,7 @@ def row_factor(matrix: np.ndarray) -> np.ndarray:
         return matrix
     sizes[sizes == 0] = 1
     packed, pivots, *_ = _lapack("geqp3", matrix.dtype)(matrix / sizes)
-    rank = max(1, np.count_nonzero(abs(packed.diagonal()) > _DEPENDENT))
+    rank = max(1, int(np.count_nonzero(abs(packed.diagonal()) > _DEPENDENT)))
     return (packed[:rank] * _upper(rank, columns)).take(pivots.argsort(), 1) * sizes
 
 
@@ -141,7 +141,7 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
             rank = _rank(squares, share * total, most)
         elif share > _LEAST_GRAM_SHARE:
             turned = tall @ vectors  # its columns' norms hold, however the eigenvalues were rounded
-            rank = _rank(np.vecdot(turned, turned, axis=0).real, share * total, most)
+            rank = _rank(np.vecdot(turned.T, turned.T).real, share * total, most)
         vectors = vectors[:, ::-1]
     if not rank:
         factor = row_factor(tall) if len(tall) > 1.5 * side else tall

@@ -14,9 +14,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from tnlang.model.blocks import Block, Blocks, contract, scaled_blocks
+from tnlang.model.blocks import Block, Blocks, contract, moderate_blocks, scaled_blocks
 from tnlang.model.magnitudes import magnitude, moderate
-from tnlang.model.sites import Sites, moderate_blocks
+from tnlang.model.sites import Sites
 from tnlang.model.svd import row_factor, truncated_basis
 from tnlang.model.tensor import as_double, squared_norm
 from tnlang.model.trees import Tree

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from tnlang.ir import Network
+from tnlang.ir import Index, Network, Node
 
 Arrays = dict[str, np.ndarray]
 
@@ -26,6 +27,18 @@ class Tensor:
     @property
     def parameters(self) -> int:
         return sum([array.size for array in self.arrays.values()])
+
+
+def dense_tensor(name: str, array: np.ndarray) -> Tensor:
+    """An array as a network of one node."""
+    return Tensor(one_node(name, tuple(array.shape)), {name: array})
+
+
+@lru_cache(maxsize=64)
+def one_node(name: str, shape: tuple[int, ...]) -> Network:
+    legs = tuple([Index(f"axis[{n}]", "leg", size) for n, size in enumerate(shape)])
+    axes = tuple([(leg.name,) for leg in legs])
+    return Network((), legs, (Node(name, axes),), axes)
 
 
 def in_double(tensor: Tensor) -> Tensor:

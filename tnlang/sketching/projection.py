@@ -14,10 +14,11 @@ from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import format_count
+from tnlang.model.tensor import Tensor
 from tnlang.runtime.sized import Options
 from tnlang.runtime.operands import ConstantStore
 from tnlang.runtime.program import Program
-from tnlang.sketching.operands import Operand, as_operand, batches, holds_models
+from tnlang.sketching.operands import as_operand, batches, holds_models
 from tnlang.sketching.variance import variance, worst_variance
 from tnlang.syntax import NetworkLike
 from tnlang.transforms.composing import contract
@@ -103,7 +104,7 @@ class RandomProjection:
         planner = partial(_program, self.network, {})
         self._program_for = lru_cache(_KEPT_PROGRAMS)(planner)
 
-    def _apply(self, x: Operand) -> Any:
+    def _apply(self, x: Tensor) -> Any:
         shape = x.network.shape
         leading = len(shape) - len(self.shape)
         if shape[max(leading, 0) :] != self.shape:

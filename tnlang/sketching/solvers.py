@@ -10,8 +10,9 @@ import numpy as np
 
 from tnlang.checks import whole_number
 from tnlang.errors import DataError
+from tnlang.model.tensor import Tensor, one_node
 from tnlang.runtime import compile
-from tnlang.sketching.operands import Operand, as_operand, holds_models, one_node
+from tnlang.sketching.operands import as_operand, holds_models
 from tnlang.sketching.projection import RandomProjection
 from tnlang.syntax import NetworkLike
 from tnlang.transforms.composing import contract
@@ -84,7 +85,8 @@ def randomized_svd(
     >>> randomized_svd(np.diag([1.0, 3.0, 2.0]), 2)[1].round(6)
     array([3., 2.])
     """
-    net, arrays = as_operand(matrix, "the matrix")
+    tensor = as_operand(matrix, "the matrix")
+    net, arrays = tensor.network, tensor.arrays
     row_axes, components = (
         whole_number("row_axes", row_axes),
         whole_number("components", components),
@@ -92,7 +94,7 @@ def randomized_svd(
     if row_axes >= len(net.output):
         raise DataError(f"row_axes={row_axes} leaves no columns in a tensor of shape {net.shape}")
     rows, columns = sum(net.output[:row_axes], ()), sum(net.output[row_axes:], ())
-    flat = Operand(replace(net, output=(rows, columns)), arrays)
+    flat = Tensor(replace(net, output=(rows, columns)), arrays)
     most = min(flat.network.shape)
     if components > most:
         raise DataError(
@@ -119,7 +121,7 @@ def randomized_svd(
     return basis @ left[:components].T, values[:components], right[:, :components].T
 
 
-def _product(matrix: Operand, axis: int, width: int) -> Callable[[np.ndarray], np.ndarray]:
+def _product(matrix: Tensor, axis: int, width: int) -> Callable[[np.ndarray], np.ndarray]:
     """A function that sums one axis of a matrix against `width` columns."""
     block = one_node("<block>", (matrix.network.shape[axis], width))
     net = contract(matrix.network, [axis], replace(block, output=block.output[::-1]))

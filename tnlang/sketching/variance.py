@@ -15,8 +15,8 @@ from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, with_sizes
 from tnlang.memory import format_count
 from tnlang.model.intake import as_floats
+from tnlang.model.tensor import Tensor
 from tnlang.runtime import Program, compile
-from tnlang.sketching.operands import Operand
 from tnlang.transforms import inner, simplify
 from tnlang.transforms.moments import (
     ALL_EQUAL,
@@ -49,7 +49,7 @@ def worst_variance(random_map: Network) -> float:
     return _variance(float(mantissa), exponent, count)
 
 
-def variance(random_map: Network, x: Operand, axes: Sequence[int]) -> float:
+def variance(random_map: Network, x: Tensor, axes: Sequence[int]) -> float:
     """The variance for one input, by the cheaper of two exact ways.
 
     One network holds the sum over all the cores' states, and suits a long network with small
@@ -57,7 +57,7 @@ def variance(random_map: Network, x: Operand, axes: Sequence[int]) -> float:
     """
     single, count = _one_of_the_independent_parts(random_map)
     arrays = {name: as_floats(array, "x") for name, array in x.arrays.items()}
-    x = Operand(simplify(x.network), arrays)
+    x = Tensor(simplify(x.network), arrays)
     norm, norm_exponent, is_complex = _squared_norm(x)
     modes = modes_of(single, x.network, axes)
     terms_cost = _cost_of_terms(single, x.network, modes)
@@ -99,7 +99,7 @@ def _variance(mantissa: float, exponent: int, count: int) -> float:
         return max(float(mantissa * np.float64(10) ** exponent) - 1, 0.0) / count
 
 
-def _squared_norm(x: Operand) -> tuple[float, int, bool]:
+def _squared_norm(x: Tensor) -> tuple[float, int, bool]:
     """A mantissa and a decimal exponent, and whether anything in x is complex."""
     both = {f"{side}_{name}": array for side in "ab" for name, array in x.arrays.items()}
     mantissa, exponent = compile(inner(x.network, x.network), effort=1).scaled(both)
