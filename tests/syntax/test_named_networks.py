@@ -165,6 +165,14 @@ def test_what_would_never_end_is_refused(text, limit):
         tn.parse(text)
 
 
+def test_only_uses_with_new_arguments_are_expanded(monkeypatch):
+    monkeypatch.setattr("tnlang.syntax.instances.MAX_BODIES", 5)
+    text = "network F(a) { node c() = a } let m = 5; for n in 1..20 { node A[n]() = F(n % m) }"
+    assert len(tn.parse(text).nodes) == 20
+    with pytest.raises(tn.LimitError, match="5 uses of networks with different arguments"):
+        tn.parse(text, m=6)
+
+
 def test_an_error_in_a_body_shows_both_places():
     with pytest.raises(tn.SpecError) as caught:
         tn.parse(TRAIN + "leg s : 2\nfor n in 0..1 { node A[n](s) = Train(1, 2 * n, 1) }")

@@ -18,7 +18,7 @@ from tnlang.syntax.contents import Use
 from tnlang.syntax.diagnosis import problems_of
 from tnlang.syntax.expansion import Expansion, TooManyProblems
 from tnlang.syntax.library import standard_format
-from tnlang.syntax.limits import MAX_NESTING, Fault, Refusal
+from tnlang.syntax.limits import MAX_BODIES, MAX_NESTING, Allowance, Fault, Refusal
 from tnlang.syntax.shape_matching import require_shape
 
 
@@ -45,6 +45,7 @@ class Instantiator:
     def __init__(self, top: Expansion) -> None:
         self.top, self.budget = top, top.budget
         self.bodies: dict[tuple[Any, ...], Body] = {}
+        self._expansions = Allowance(MAX_BODIES, "uses of networks with different arguments")
         self._arguments = Arguments(top.budget.operations)
         self._own_names: dict[int, set[str]] = {}
 
@@ -105,6 +106,7 @@ class Instantiator:
             message = f"networks inside networks are limited to {MAX_NESTING} deep"
             raise Refusal(f"{message}; does the recursion end?", use.span)
         if body is None:
+            self._expansions.spend(1, use.span)
             body = self.bodies[key] = self._expand(use, definition, arguments, sizes, level)
         elif not body.problems:
             self._pay(body, use.span)
