@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20
 
+
+def _axes(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of axes such as 0,1") from None
+
+
 _output = options.output(".npz", help="Save the model.")
 _features = click.option(
     "--features", metavar="FILE", help="Regress: these are the samples X, and DATA is their Y."
@@ -40,6 +48,30 @@ _time_limit = click.option(
     metavar="SECONDS",
     help="Stop then, with the best model so far.",
 )
+_fixed = click.option(
+    "--fixed",
+    multiple=True,
+    callback=options.named_values,
+    metavar="NAME=FILE",
+    help="An input that is given and not learned. May be repeated.",
+)
+_weights = click.option(
+    "--weights", metavar="FILE", help="The weight of each observation. Zero means missing."
+)
+_ridge = click.option(
+    "--ridge",
+    type=click.FloatRange(min=0),
+    metavar="L",
+    help="A fixed penalty on the arrays, in place of the learnt prior.",
+)
+_smooth = click.option(
+    "--smooth", type=_axes, metavar="AXES", help="Axes with alike neighbours, from 0, such as 0,1."
+)
+
+
+def _objective(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that say what to fit."""
+    return _features(options.unlisted(_fixed(_weights(_ridge(_smooth(command))))))
 
 
 @click.command()
@@ -47,17 +79,9 @@ _time_limit = click.option(
 @click.argument("spec")
 @_output
 @_tol
-@click.option(
-    "--fixed",
-    multiple=True,
-    callback=options.named_values,
-    metavar="NAME=FILE",
-    help="An input that is given and not learned. May be repeated.",
-)
 @click.option("--init", metavar="FILE", help="Start from a model, or from arrays by name.")
 @click.option("--restarts", type=click.IntRange(min=0), metavar="N", help="Further starts to try.")
-@_features
-@options.unlisted
+@_objective
 @options.overrides
 @options.seed
 @_time_limit
@@ -66,7 +90,6 @@ def fit(
     data: str,
     spec: str,
     output: str | None,
-    fixed: dict[str, str],
     init: str | None,
     features: str | None,
     unlisted: str | None,
@@ -83,7 +106,7 @@ def fit(
     goes_on = output is not None and is_saved_start(output, init or spec, net)
     options.check_writable(output, improves=["spec", "init"] if goes_on else [])
     target = read_target(data, features, unlisted, net.shape)
-    fit_options["fixed"] = read_named_arrays(net, fixed) or None
+    _read_arrays(fit_options, net, target)
     fit_options["init"] = read_archive(net, init) if init else start or None
     with options.executor_at(scheduler) as executor, progress_bar("sweep") as progress:
         model = tn.fit(target, net, executor=executor, progress=progress, **_given(fit_options))
@@ -110,8 +133,7 @@ def fit(
     help="Whether legs may be split into factors; by default only without a SPEC.",
 )
 @click.option("--write", is_flag=True, help="Replace SPEC, if the goal is met.")
-@_features
-@options.unlisted
+@_objective
 @options.overrides
 @options.seed
 @_time_limit
@@ -132,8 +154,9 @@ def search(
     With --tol it has the fewest parameters within that error, with --budget the least error within
     that size. DATA is as for `fit`. Ctrl-C stops the search and saves the best model so far.
     """
-    if spec is None and (write or overrides):
-        raise click.UsageError(f"{'--write' if write else '--set'} needs a SPEC")
+    for name, is_given in ("write", write), ("set", overrides), ("fixed", search_options["fixed"]):
+        if is_given and spec is None:
+            raise click.UsageError(f"--{name} needs a SPEC")
     if spec and write and io.is_model_file(spec):
         raise click.UsageError("--write replaces a .tn file; save a model with -o")
     options.check_writable(output)
@@ -141,6 +164,7 @@ def search(
     original = syntax.read_source(spec) if spec and write else None
     net = load_spec_or_model(spec, overrides)[0] if spec else None
     target = read_target(data, features, unlisted, net.shape if net else None)
+    _read_arrays(search_options, net, target)
     with options.executor_at(scheduler) as executor, progress_bar("move") as progress:
         model = tn.search(
             target, net, executor=executor, progress=progress, **_given(search_options)
@@ -151,6 +175,15 @@ def search(
     if spec and original is not None:
         _write_back(model, spec, original, search_options["tol"] is not None)
     sys.exit(_exit_code(model))
+
+
+def _read_arrays(keywords: dict[str, Any], net: tn.Network | None, target: Any) -> None:
+    """Put arrays in place of the files that --fixed and --weights name."""
+    keywords["fixed"] = read_named_arrays(net, keywords["fixed"]) or None if net else None
+    if keywords["weights"]:
+        shape = target.values.shape if isinstance(target, tn.Entries) else target.shape
+        is_samples = isinstance(target, tn.Samples)
+        keywords["weights"] = io.read_array(keywords["weights"], None if is_samples else shape)
 
 
 def _given(keywords: dict[str, Any]) -> dict[str, Any]:

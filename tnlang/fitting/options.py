@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, evaluate
 from tnlang.memory import available_memory, format_bytes, format_count
-from tnlang.model.intake import check_number
+from tnlang.model.intake import as_floats, check_number
 from tnlang.model.simple_form import simple_form
 from tnlang.model.tensor import Arrays
 from tnlang.runtime.executors import check_executor
@@ -21,14 +26,63 @@ _WORKING_COPIES = 10
 _SURELY_AVAILABLE = 100e6
 
 
-def check_memory(net: Network) -> None:
-    """Refuse a network whose arrays would not fit in memory."""
-    needed = _WORKING_COPIES * 8 * (net.num_parameters or 0)
+def check_memory(what: str, numbers: int) -> None:
+    """Refuse work that would hold more numbers than fit in memory."""
+    needed = 8 * numbers
     if needed > _SURELY_AVAILABLE and needed > (available := available_memory()):
         raise LimitError(
-            f"fitting {format_count(net.num_parameters or 0)} parameters needs about "
-            f"{format_bytes(needed)}, but {format_bytes(available)} of memory is available"
+            f"fitting {what} needs about {format_bytes(needed)}, "
+            f"but {format_bytes(available)} of memory is available"
         )
+
+
+def check_size(net: Network) -> None:
+    """Refuse a network whose arrays would not fit in memory."""
+    count = net.num_parameters or 0
+    check_memory(f"{format_count(count)} parameters", _WORKING_COPIES * count)
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """For what the estimates miss."""
+    try:
+        yield
+    except MemoryError as error:
+        raise LimitError(f"the fit ran out of memory: {error}") from None
+
+
+def as_weights(
+    weights: Any, shapes: list[tuple[int, ...]], may_broadcast: bool = False
+) -> np.ndarray | None:
+    """The weights in one of these shapes. An axis of length 1 may stand for a whole one."""
+    if weights is None:
+        return None
+    array = as_floats(weights, "weights")
+    if array.dtype.kind == "c":
+        raise DataError("weights must be real")
+    if (array < 0).any():
+        at = tuple([int(n) for n in np.unravel_index(array.argmin(), array.shape)])
+        raise DataError(f"weights holds {array[at]} at position {at}; weights cannot be negative")
+    if may_broadcast and array.ndim == len(shapes[0]):
+        with suppress(ValueError):
+            array = np.broadcast_to(array, shapes[0])
+    if array.shape not in shapes:
+        wanted = " or ".join(map(str, dict.fromkeys(shapes)))
+        raise DataError(f"weights must have the shape {wanted}, as the data do, not {array.shape}")
+    if not array.any():
+        raise DataError("all the weights are zero, so the data have no observed entry")
+    return array
+
+
+def as_axes(smooth: Any, order: int) -> tuple[int, ...]:
+    """The axes that `smooth` names, counted from 0."""
+    axes = [] if smooth is None else list(smooth) if np.iterable(smooth) else [smooth]
+    for axis in axes:
+        if not isinstance(axis, Integral) or isinstance(axis, bool):
+            raise DataError(f"smooth must be axes, such as (0, 1), not {smooth!r}")
+        if not -order <= int(axis) < order:
+            raise DataError(f"smooth names axis {axis}, but the tensor has {order} axes")
+    return tuple(sorted({int(axis) % order for axis in axes}))
 
 
 def check_options(seed: Any, time_limit: Any, executor: Any, progress: Any) -> tuple[int, float]:

@@ -1,16 +1,16 @@
-"""Trying several starts, and keeping the best one through an interruption."""
+"""Trying the plain answer and several starts, and keeping the best one through an interruption."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from tnlang.fitting.attempts import Outcome, Task, attempt
+from tnlang.fitting.driver import Fit
+from tnlang.fitting.stages import Stages
 from tnlang.fitting.stopping import EXACT
-from tnlang.model.simple_form import is_tree
 from tnlang.progress import Progress, ProgressCallback
 from tnlang.runtime.executors import parallel_map
 
@@ -18,101 +18,118 @@ from tnlang.runtime.executors import parallel_map
 # modelled nanoseconds, so that a seed gives one result on every machine.
 _MOST_RESTARTS, _RESTART_TIME = 100, 5e9
 _AGREEING, _AGREEMENT = 3, 0.03
-# Starts that cost next to nothing are worth making even then. Partial data hold more traps.
+# Starts that cost next to nothing are worth making even then. Incomplete data hold more traps.
 _CHEAP_RESTARTS, _CHEAP_TIME = 12, 0.15e9
-# Partial data that are this plentiful, and this well fitted, hold no more traps than full data.
+# Incomplete data that are this plentiful, and this well fitted, hold no more traps than full data.
 _PLENTIFUL, _MOSTLY_EXPLAINED = 0.03, 0.15
 
 
-class Record:
-    """What an interrupted fit falls back on. It also reports progress."""
+class Restarts:
+    """Tries up to `most` further starts: by default, as many as the problem seems to need."""
 
-    def __init__(self, task: Task, progress: ProgressCallback | None) -> None:
-        self._task, self._progress = task, progress
-        self.best: Outcome | None = None
-        self._running: Outcome | None = None
-        self._sweeps = self.starts = 0
+    def __init__(
+        self,
+        most: int | None = None,
+        executor: Any = None,
+        progress: ProgressCallback | None = None,
+    ) -> None:
+        self._most, self._executor, self._progress = most, executor, progress
+        self._best: Fit | None = None
+        self._running: Callable[[], Fit] | None = None
+        self._parameters = self._starts = 0
+        # All the sweeps made so far.
+        self.sweeps = 0
 
-    def observe(self, running: Outcome) -> None:
-        self._running = running
-        if running.history:
-            self._report(running, 1)
+    def finished(self, stages: Stages) -> Fit:
+        """The best start, taken to its end."""
+        return stages.finished(self.best(stages), self.observe)
 
-    def add(self, finished: Outcome, was_observed: bool) -> Outcome:
-        if self.best is None or _rank(finished) < _rank(self.best):
-            self.best = finished
-        if not was_observed:
-            self._report(finished, len(finished.history))
-        self.starts += 1
-        return self.best
-
-    def best_so_far(self) -> Outcome:
-        running, held_out = self._running, self._task.held_out
-        if running is None:
-            raise KeyboardInterrupt
-        if held_out is not None and running.validation_error is None:
-            error = held_out.error(self._task.net, running.arrays)
-            running = replace(running, validation_error=error)
-        return replace(min(running, self.best or running, key=_rank), reason="interrupted")
-
-    def _report(self, outcome: Outcome, sweeps: int) -> None:
-        self._sweeps += sweeps
-        if self._progress is not None:
-            error = min(outcome.error, self.best.error if self.best else math.inf)
-            note = f"start {self.starts + 1}" if self.best else ""
-            self._progress(
-                Progress(self._sweeps, None, outcome.history[-1].parameters, error, note)
-            )
-
-
-def _rank(outcome: Outcome) -> tuple[bool, float]:
-    return outcome.reason != "tol", outcome.score
-
-
-def best_attempt(task: Task, record: Record, restarts: int | None, executor: Any) -> Outcome:
-    best = record.add(attempt(task, record.observe, 0), was_observed=True)
-    is_automatic = restarts is None
-    if _is_final(task, best) or not (_may_be_stuck(task, best) if is_automatic else restarts):
+    def best(self, stages: Stages, rival: Fit | None = None) -> Fit:
+        """The best of the plain answer, a rival and some starts, on the training data."""
+        self._best, self._running, self._starts = rival, None, 0
+        self._parameters, sweeps_before = stages.net.num_parameters or 0, self.sweeps
+        if (plain := stages.plain_answer()) is not None:
+            best = self._add(plain)
+            if best.score <= EXACT**2:
+                return best
+        first = stages.from_start(self.observe, 0)
+        best, is_automatic = self._add(first), self._most is None
+        if first.reason == "time_limit" and best.reason != "tol":
+            return replace(best, reason="time_limit")
+        if _is_final(stages, best) or not (
+            _may_be_stuck(stages, first) if is_automatic else self._most
+        ):
+            return best
+        spent, ends = (
+            stages.sweep_cost * max(self.sweeps - sweeps_before, 1),
+            [(first.score, first.error)],
+        )
+        numbers = range(1, 1 + (self._most or min(_MOST_RESTARTS, int(_RESTART_TIME / spent))))
+        self._starts, observe = 1, self.observe if self._executor is None else None
+        with closing(parallel_map(self._executor, stages.from_start, numbers, [observe])) as fits:  # type: ignore[type-var]
+            for fit in fits:
+                best = self._add(fit)
+                if observe is None:
+                    self._report(fit.error, len(fit.history))
+                if fit.reason == "time_limit" and best.reason != "tol":
+                    return replace(best, reason="time_limit")
+                self._starts += 1
+                spent += stages.sweep_cost * len(fit.history)
+                ends.append((fit.score, fit.error))
+                if _is_final(stages, best) or (
+                    is_automatic and _is_enough(stages, best, ends, spent)
+                ):
+                    break
         return best
-    sweep_cost = task.sweep_cost()
-    spent, ends = sweep_cost * len(best.history), [(best.score, best.error)]
-    numbers = range(1, 1 + (restarts or min(_MOST_RESTARTS, int(_RESTART_TIME / spent))))
-    observe = record.observe if executor is None else None
-    with closing(parallel_map(executor, attempt, numbers, (task, observe))) as outcomes:  # type: ignore[type-var]
-        for outcome in outcomes:
-            best = record.add(outcome, was_observed=executor is None)
-            if outcome.reason == "time_limit" and best.reason != "tol":
-                return replace(best, reason="time_limit")
-            spent += sweep_cost * len(outcome.history)
-            ends.append((outcome.score, outcome.error))
-            if _is_final(task, best) or (is_automatic and _is_enough(task, best, ends, spent)):
-                break
-    return best
+
+    def observe(self, error: float, running: Callable[[], Fit]) -> None:
+        self._running = running
+        self._report(error, 1)
+
+    def best_so_far(self) -> Fit | None:
+        """What an interrupted caller falls back on."""
+        running, best = self._running() if self._running else None, self._best
+        if running and best and best.held_out_error is not None and running.held_out_error is None:
+            return best  # The last stage has no held-out data to show that it has gained.
+        return min(filter(None, [running, best]), key=_rank, default=None)
+
+    def _add(self, finished: Fit) -> Fit:
+        self._best, self._running = min(self._best or finished, finished, key=_rank), None
+        return self._best
+
+    def _report(self, error: float, sweeps: int) -> None:
+        self.sweeps += sweeps
+        if self._progress is not None:
+            error = min(error, self._best.error if self._best else math.inf)
+            note = f"start {self._starts + 1}" if self._starts else ""
+            self._progress(Progress(self.sweeps, None, self._parameters, error, note))
 
 
-def _is_final(task: Task, best: Outcome) -> bool:
-    is_exact = task.target.is_squared and best.error <= EXACT and best.score <= 1e3 * EXACT
-    return is_exact or best.reason in ("tol", "time_limit")
+def _rank(fit: Fit) -> tuple[bool, float]:
+    return fit.reason != "tol", fit.score
 
 
-def _may_be_stuck(task: Task, first: Outcome) -> bool:
+def _is_final(stages: Stages, best: Fit) -> bool:
+    is_exact = stages.objective.loss is None and best.error <= EXACT and best.score <= 1e3 * EXACT
+    return is_exact or stages.is_linear or best.reason == "tol"
+
+
+def _may_be_stuck(stages: Stages, first: Fit) -> bool:
     """Whether another start could end much lower. Whoever gives a whole start wants that one."""
-    if len(task.init) == len(task.free):
+    if len(stages.init) == len(stages.free):
         return False
-    if task.target.is_partial and (task.scarcity > _PLENTIFUL or first.score > _MOSTLY_EXPLAINED):
-        return True
-    return not (task.target.is_squared and is_tree(task.net))
+    is_scarce = stages.scarcity > _PLENTIFUL or first.score > _MOSTLY_EXPLAINED
+    return (stages.objective.prior.is_learnt and is_scarce) or not stages.is_free_tree
 
 
-def _is_enough(task: Task, best: Outcome, ends: list[tuple[float, float]], spent: float) -> bool:
+def _is_enough(stages: Stages, best: Fit, ends: list[tuple[float, float]], spent: float) -> bool:
     """Whether the starts so far, each with its score and its error, have found what there is."""
     if spent > _RESTART_TIME:
         return True
-    cheap_time = _CHEAP_TIME * (
-        8 if task.target.is_partial and best.score > _MOSTLY_EXPLAINED else 1
-    )
-    is_cheap = task.target.is_squared and spent < cheap_time and len(ends) <= _CHEAP_RESTARTS
-    if task.tol is not None or is_cheap:
+    objective = stages.objective
+    is_poor = objective.prior.is_learnt and best.score > _MOSTLY_EXPLAINED
+    is_cheap = spent < _CHEAP_TIME * (8 if is_poor else 1) and len(ends) <= _CHEAP_RESTARTS
+    if stages.tol is not None or (is_cheap and objective.loss is None):
         return False
     # Scores on a few held-out entries can scatter where the errors do not.
     rounding = EXACT**2 * abs(best.history[0].error)

@@ -1,49 +1,77 @@
-"""From a solver's arrays to the model that the caller gets."""
+"""From a fit to the model that the caller gets, and to the warnings that go with it."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
 
-from tnlang.fitting.targets import Target
-from tnlang.ir import Network
-from tnlang.model.model import Model, Step
+from tnlang.fitting.driver import Fit
+from tnlang.fitting.objective import Objective
+from tnlang.model.model import Model
 from tnlang.model.simple_form import scaled
-from tnlang.model.tensor import Arrays
 
-_CAUSES = {"time_limit": "the time limit ran out", "interrupted": "it was interrupted"}
+_CAUSES = {
+    "time_limit": "the time limit ran out",
+    "interrupted": "it was interrupted",
+    "boundary": "the fit stopped at the edge of the loss's domain",
+}
+# Little was learnt if this share of a constant's error is left.
+_LITTLE = 0.9
+# A held-out error is far above the fit's own at this many times that, unless it is this small.
+_FAR_ABOVE, _NEGLIGIBLE = 3, 1e-4
 
 
-def warn_of_gaps(target: Target) -> None:
-    for gap in target.gaps():
+def warn_of_gaps(objective: Objective) -> None:
+    for gap in objective.on_all_data().data.gaps():
         warnings.warn(gap, stacklevel=3)
 
 
-def finish(
-    target: Target,
-    net: Network,
-    arrays: Arrays,
-    *,
-    stop_reason: str,
-    history: Iterable[Step],
-    tol: float | None,
-    validation_error: float | None = None,
-    free: Iterable[str] | None = None,
-) -> Model:
-    """The model in the data's own units, with its error recomputed, and a warning if over `tol`."""
-    error = target.error(net, arrays)
+def finish(objective: Objective, fit: Fit, tol: float | None) -> Model:
+    """The model in the data's own units, with its error on all of them. It warns of any doubts."""
+    whole, reason = objective.on_all_data(), fit.reason
+    error = whole.error(fit)
     met_goal = bool(tol is None or error <= tol)
+    doubts = _doubts(objective, fit, error)
     if not met_goal:
-        stop_reason = stop_reason if stop_reason in _CAUSES else "tol_not_met"
-        cause = _CAUSES.get(stop_reason, "no better model was found")
-        message = f"the error {error:.3g} is above the tolerance {tol:.3g}: {cause}"
-        warnings.warn(message, stacklevel=3)
+        reason = reason if reason in _CAUSES else "tol_not_met"
+        cause = _CAUSES.get(reason, "no better model was found")
+        doubts.append(f"the error {error:.3g} is above the tolerance {tol:.3g}: {cause}")
+    elif reason == "boundary":
+        doubts.append(f"{_CAUSES[reason]}, and the model may be far from the best one inside it")
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
     return Model(
-        net,
-        scaled(net, arrays, net.inputs if free is None else free, target.unit),
+        fit.network,
+        scaled(fit.network, fit.arrays, objective.free(fit.network), whole.data.unit),
         error=error,
-        validation_error=validation_error,
-        stop_reason=stop_reason,
+        validation_error=fit.held_out_error,
+        stop_reason=reason,
         met_goal=met_goal,
-        history=history,
+        history=fit.history,
     )
+
+
+def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
+    """Why predictions of what was not observed should not be trusted."""
+    data, held_out_error = objective.data, fit.held_out_error
+    if held_out_error is None:
+        free = sum([fit.arrays[name].size for name in objective.free(fit.network)])
+        if data.is_complete or data.observations > free:
+            return []
+        return [
+            f"{data.observations} observations cannot determine {free} parameters, and are too few "
+            "to hold any out: the model may predict poorly"
+        ]
+    if held_out_error <= _NEGLIGIBLE:
+        return []
+    assert objective.held_out is not None
+    if held_out_error > _LITTLE * (constant := objective.held_out.error_of_mean()):
+        return [
+            f"little was learnt: the error on held-out data is {held_out_error:.3g}, against "
+            f"{constant:.3g} for their mean; the data may be too few or too noisy for this network"
+        ]
+    if held_out_error > _FAR_ABOVE * error:
+        return [
+            f"the error on held-out data is {held_out_error:.3g}, far above the {error:.3g} on the "
+            "fitted data: expect the larger one wherever nothing was observed"
+        ]
+    return []

@@ -3,165 +3,135 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tnlang.errors import DataError
-from tnlang.fitting.targets.base import Target
-from tnlang.fitting.targets.entries import EntriesTarget
+from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.solvers.bayesian import standard_normal
 from tnlang.ir import Network
 from tnlang.model.entries import places_of
 from tnlang.model.normal_equations import Layout
 from tnlang.model.simple_form import legs_of, scaled, simple_form
 from tnlang.model.svd import leading_part
-from tnlang.model.tensor import Arrays, squared_norm
+from tnlang.model.tensor import Arrays, Tensor, squared_norm
 from tnlang.model.unfolding import own_legs, unfolding
 
 # Random vectors find a subspace of sparse data soon enough, unless it is this small a part.
 _SPARSE_SPECTRAL_RATIO = 4
-_MOST_DECADES = 40
 _OVERSAMPLING, _SPARSE_ITERATIONS = 4, 12
+_MOST_DECADES = 40
+_SPREAD_AROUND_ONES = 0.3
 
 
-def good_start(
-    target: Target, net: Network, rng: np.random.Generator, given: Arrays, is_first: bool
-) -> Arrays:
-    """Promising arrays for the inputs that are not given. Later starts are more random."""
-    if len(simple_form(net).sources) > len(net.inputs):
-        return random_start(target, net, rng, given)
-    if isinstance(target, EntriesTarget):
-        return _sparse_start(target, net, rng, given)
-    if target.dense is None or not is_first:
-        return random_start(target, net, rng, given)
-    legs = legs_of(net)
-    tensor = target.dense.reshape([net.extents[leg] for leg in legs])
+def random_start(
+    objective: Objective,
+    net: Network,
+    rng: np.random.Generator,
+    given: Arrays | None = None,
+    is_positive: bool = False,
+) -> Tensor:
+    """Random arrays for the inputs that are neither given nor fixed, as large as suits the data.
+
+    A long product of random signs is all but orthogonal to any data; a positive one is not.
+    """
+    given = objective.fixed | (given or {})
+    return _suited(objective, net, drawn_arrays(objective, net, rng, given, is_positive), given)
+
+
+def spectral_start(
+    objective: Objective, net: Network, rng: np.random.Generator, given: Arrays
+) -> Tensor:
+    """Arrays that begin with the data's leading singular vectors along their own legs."""
+    data, given, legs = objective.data, objective.fixed | given, legs_of(net)
+    is_tied = len(simple_form(net).sources) > len(net.inputs)
+    if is_tied or not (data.dense is not None or isinstance(data, EntriesData)):
+        return random_start(objective, net, rng, given)
+    drawn = drawn_arrays(objective, net, rng, given)
+    if isinstance(data, EntriesData):
+        aligned = _aligned(
+            net, drawn, given, lambda own, n: _sparse_vectors(data, net, own, n, rng)
+        )
+        return _suited(objective, net, aligned, given)
+    assert data.dense is not None
+    tensor = data.dense.reshape([net.extents[leg] for leg in legs])
 
     def vectors(own: list[str], count: int) -> np.ndarray:
         return leading_part(unfolding(tensor, legs, own), count, rng)[0]
 
-    return _aligned(net, _drawn(target, net, rng, given), given, vectors)
+    return Tensor(net, _aligned(net, drawn, given, vectors))
 
 
-def random_start(
-    target: Target,
+def drawn_arrays(
+    objective: Objective,
     net: Network,
     rng: np.random.Generator,
-    given: Mapping[str, np.ndarray] | None = None,
+    given: Arrays,
+    is_positive: bool = False,
 ) -> Arrays:
-    """Random arrays for the inputs that are not given, at a scale that suits the target."""
-    given = given or {}
-    arrays = _normalised(target, net, _drawn(target, net, rng, given), given)
-    return arrays if target.is_squared else _suited_to_loss(target, net, arrays, given)
-
-
-def _drawn(
-    target: Target, net: Network, rng: np.random.Generator, given: Mapping[str, np.ndarray]
-) -> Arrays:
-    dtype = np.result_type(
-        target.dtype, *{a.dtype for a in simple_form(net).spread(given).values()}
-    )
-    arrays = dict(given)
+    """Arrays whose product has a norm near 1 at any order; for entries, each of those has."""
+    known = simple_form(net).spread(given).values()
+    dtype, arrays = np.result_type(objective.data.dtype, *{a.dtype for a in known}), dict(given)
+    legs = set(legs_of(net))
+    unsummed = legs if isinstance(objective.data, EntriesData) else set()
     for name, shape in net.inputs.items():
         if name not in given:
-            # Each node takes its share of every index, which keeps long products near 1.
-            indices = net.node_by_name[name].indices
-            share = math.prod([net.extents[i] ** (1 / len(net.ends[i])) for i in indices])
-            arrays[name] = np.asarray(standard_normal(rng, shape, dtype) / math.sqrt(share))
+            draws, share = standard_normal(rng, shape, dtype), 1.0
+            # Each node takes its share of every index.
+            for index in set(net.node_by_name[name].indices) - unsummed:
+                power = 1 if is_positive and index not in legs else 0.5
+                share *= net.extents[index] ** (power / len(net.ends[index]))
+            draws = 1 + _SPREAD_AROUND_ONES * draws if is_positive else draws
+            arrays[name] = np.asarray(draws / share)
     return arrays
 
 
-def _normalised(target: Target, net: Network, arrays: Arrays, given: Iterable[str]) -> Arrays:
-    problem, drawn = target.problem(net), [name for name in arrays if name not in given]
-    norm = problem.norm(problem.plain.spread(arrays)) if drawn else 0
-    return scaled(net, arrays, drawn, 1 / norm) if 0 < norm < math.inf else arrays
+def _suited(objective: Objective, net: Network, arrays: Arrays, given: Arrays) -> Tensor:
+    """The drawn arrays in the features' units, and as large as the data."""
+    drawn = [name for name in net.inputs if name not in given]
+    if drawn:
+        problem = objective.data.problem(net, drawn)
+        norm = problem.norm(problem.form.spread(arrays)) / problem.reference
+        arrays = scaled(net, arrays, drawn, 1 / norm) if 0 < norm < math.inf else arrays
+        arrays = problem.out_of_units(arrays)
+    if objective.loss is not None:
+        arrays = _suited_to_loss(
+            lambda each: objective.error(Tensor(net, each)), net, arrays, drawn
+        )
+    return Tensor(net, arrays)
 
 
 def _aligned(
     net: Network, arrays: Arrays, given: Arrays, vectors: Callable[[list[str], int], np.ndarray]
 ) -> Arrays:
     """The arrays with the data's `vectors` as their first columns along each node's own legs."""
-    plain = simple_form(net)
-    spread = plain.spread(arrays)
-    nodes = [name for name in plain.sources if name not in given and own_legs(plain.network, name)]
+    form = simple_form(net)
+    spread = form.spread(arrays)
+    nodes = [name for name in form.sources if name not in given and own_legs(form.network, name)]
     for name in nodes:
-        own = own_legs(plain.network, name)
-        layout = Layout(plain.network, name, own, ())
+        own = own_legs(form.network, name)
+        layout = Layout(form.network, name, own, ())
         columns = layout.fold(spread[name])[:, 0].copy()
         basis, count = vectors(own, columns.shape[1]), columns.shape[1]
         columns[:, : basis.shape[1]] = basis * (np.linalg.norm(columns) / math.sqrt(count))
         spread[name] = layout.unfold(columns)
-    return arrays | plain.collect(spread, nodes)
+    return arrays | form.collect(spread, nodes)
 
 
-def _sparse_start(
-    target: EntriesTarget, net: Network, rng: np.random.Generator, given: Arrays
-) -> Arrays:
-    values = target.values
-    has_mean = bool(abs(values.sum()) > 4 * np.linalg.norm(values))
-
-    def vectors(own: list[str], count: int) -> np.ndarray:
-        length = math.prod([net.extents[leg] for leg in own])
-        constant = np.full((length, int(has_mean)), length**-0.5)
-        others = [leg for leg in legs_of(net) if leg not in own]
-        if length < _SPARSE_SPECTRAL_RATIO * (count + 1) or count == has_mean or not others:
-            return constant
-        # Around a mean, structure shows in pairs of legs, which far fewer entries reveal.
-        groups = [[leg] for leg in others] if has_mean else [others]
-        found = sparse_leading_vectors(
-            target.numbers(places_of(net, own)),
-            [target.numbers(places_of(net, group)) for group in groups],
-            values - has_mean * values.mean(),
-            (length, count - has_mean),
-            rng,
-        )
-        return np.hstack([constant, found])
-
-    return _normalised(
-        target, net, _aligned(net, _drawn(target, net, rng, given), given, vectors), given
-    )
-
-
-def _suited_to_loss(target: Target, net: Network, arrays: Arrays, given: Iterable[str]) -> Arrays:
-    """The arrays where the loss is finite, at the power of ten where it is least."""
-    drawn = [name for name in net.inputs if name not in given]
-    if drawn and not math.isfinite(target.error(net, arrays)):
-        arrays |= {name: np.asarray(abs(arrays[name]), arrays[name].dtype) for name in drawn}
-    if not math.isfinite(target.error(net, arrays)):
-        raise DataError(
-            "the loss is not finite at the start, even with positive arrays; "
-            "widen its domain, or give `fit` an init= inside it"
-        )
-    if not drawn:
-        return arrays
-
-    def best_at(decade: int) -> tuple[float, Arrays]:
-        positive = scaled(net, arrays, drawn, 10.0**decade)
-        signs = positive, positive | {drawn[0]: np.asarray(-positive[drawn[0]])}
-        return min([(target.error(net, signed), signed) for signed in signs], key=lambda x: x[0])
-
-    first = best_at(0)
-    for direction in (1, -1):
-        best = first
-        for decade in range(1, _MOST_DECADES):
-            found = best_at(direction * decade)
-            if found[0] > best[0] + 1e-12 * abs(best[0]):
-                if best is not first:
-                    return best[1]
-                break
-            best = found if found[0] < best[0] else best
-    return first[1]
-
-
-def standard_normal(
-    rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype
+def _sparse_vectors(
+    data: EntriesData, net: Network, own: list[str], count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    if dtype.kind == "c":
-        return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / math.sqrt(2)
-    return rng.standard_normal(shape)
+    length = math.prod([net.extents[leg] for leg in own])
+    others = [leg for leg in legs_of(net) if leg not in own]
+    if length < _SPARSE_SPECTRAL_RATIO * (count + 1) or not others:
+        return np.zeros((length, 0))
+    rows, columns = (data.numbers(places_of(net, legs)) for legs in (own, others))
+    return _sparse_leading_vectors(rows, [columns], data.values, (length, count), rng)
 
 
-def sparse_leading_vectors(
+def _sparse_leading_vectors(
     rows: np.ndarray,
     columns: Sequence[np.ndarray],
     values: np.ndarray,
@@ -187,3 +157,35 @@ def sparse_leading_vectors(
         basis = np.linalg.qr(basis).Q
         before, basis = basis, matrix @ (adjoint @ basis) - own * basis
     return before @ np.linalg.eigh(before.conj().T @ basis).eigenvectors[:, ::-1][:, : shape[1]]
+
+
+def _suited_to_loss(
+    error: Callable[[Arrays], float], net: Network, arrays: Arrays, drawn: list[str]
+) -> Arrays:
+    """The arrays where the loss is finite, at the power of ten where it is least."""
+    if drawn and not math.isfinite(error(arrays)):
+        arrays |= {name: np.asarray(abs(arrays[name]), arrays[name].dtype) for name in drawn}
+    if not math.isfinite(error(arrays)):
+        raise DataError(
+            "the loss is not finite at the start, even with positive arrays; "
+            "widen its domain, or give `fit` an init= inside it"
+        )
+    if not drawn:
+        return arrays
+
+    def best_at(decade: int) -> tuple[float, Arrays]:
+        positive = scaled(net, arrays, drawn, 10.0**decade)
+        signs = positive, positive | {drawn[0]: np.asarray(-positive[drawn[0]])}
+        return min([(error(signed), signed) for signed in signs], key=lambda x: x[0])
+
+    first = best_at(0)
+    for direction in (1, -1):
+        best = first
+        for decade in range(1, _MOST_DECADES):
+            found = best_at(direction * decade)
+            if found[0] > best[0] + 1e-12 * abs(best[0]):
+                if best is not first:
+                    return best[1]
+                break
+            best = found if found[0] < best[0] else best
+    return first[1]

@@ -14,7 +14,7 @@ from tnlang.model.simple_form import legs_of, network_of, separate
 from tnlang.model.tensor import Arrays
 from tnlang.runtime import Kernel, Memo, kernel
 
-_ENTRY = "<entry>"
+_ENTRY, _LINE = "<entry>", "<line>"
 _LARGEST_TABLE = 1 << 21
 # Entries are taken in blocks whose arrays hold about this many numbers, to stay in the cache.
 BLOCK_NUMBERS = 1 << 17
@@ -74,7 +74,9 @@ class Lookup:
         if not any(self.places):
             self._operands.append(Node(_ENTRY, ((_ENTRY,),)))
         self._kernels: dict[int, Kernel] = {}
+        self._summing_kernels: dict[tuple[int, ...], Kernel] = {}
         looked_up = [self._size(group.bonds) for group in groups if group.legs]
+        self.looked_up_per_entry = 1 + sum(looked_up)
         self.numbers_per_entry = self._size(self.links) + sum(looked_up)
 
     def tables(self, arrays: Arrays, memo: Memo | None = None) -> list[np.ndarray]:
@@ -84,15 +86,25 @@ class Lookup:
         self, tables: Sequence[np.ndarray], numbers: Sequence[np.ndarray], count: int
     ) -> np.ndarray:
         """A row for each entry, given its slice number in each table. The result is writable."""
-        operands = {
-            str(number): table.take(rows, 0) if places else table
-            for number, (table, rows, places) in enumerate(
-                zip(tables, numbers, self.places, strict=True)
-            )
-        }
+        operands = self._looked_up(tables, numbers)
         if not any(self.places):
             operands[_ENTRY] = np.ones(count)
         return self._kernel(count)(operands).reshape(count, -1)
+
+    def sums(
+        self, tables: Sequence[np.ndarray], numbers: Sequence[np.ndarray], factors: np.ndarray
+    ) -> np.ndarray:
+        """For entries laid out as a matrix, each line's sum of their rows times `factors`."""
+        if factors.shape not in self._summing_kernels:
+            nodes = [Node(_ENTRY, separate([_LINE, _ENTRY]))] + [
+                Node(node.name, separate([_LINE] * any(places)) + node.axes)
+                for node, places in zip(self._operands, self.places, strict=False)
+            ]
+            extents = {**self._net.extents, _LINE: len(factors), _ENTRY: factors.shape[1]}
+            net = network_of(nodes, separate([_LINE, *self.links]), extents)
+            self._summing_kernels[factors.shape] = kernel(net)
+        operands = self._looked_up(tables, numbers) | {_ENTRY: factors}
+        return self._summing_kernels[factors.shape](operands).reshape(len(factors), -1)
 
     def flops(self, count: int) -> float:
         block = min(count, self.block_size)
@@ -101,6 +113,10 @@ class Lookup:
     @property
     def block_size(self) -> int:
         return max(1, BLOCK_NUMBERS // self.numbers_per_entry)
+
+    def _looked_up(self, tables: Sequence[np.ndarray], numbers: Sequence[np.ndarray]) -> Arrays:
+        parts = enumerate(zip(tables, numbers, self.places, strict=True))
+        return {str(n): table.take(rows, 0) if at else table for n, (table, rows, at) in parts}
 
     def _kernel(self, count: int) -> Kernel:
         if count not in self._kernels:

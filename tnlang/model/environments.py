@@ -11,8 +11,8 @@ import numpy as np
 
 from tnlang.ir import Network
 from tnlang.model.normal_equations import Layout
-from tnlang.model.simple_form import legs_of, network_of, separate
-from tnlang.model.tensor import Arrays
+from tnlang.model.simple_form import legs_of, network_of, separate, simple_form
+from tnlang.model.tensor import Arrays, Tensor
 from tnlang.runtime import Kernel, Memo, kernel
 from tnlang.transforms import environment, inner
 
@@ -148,3 +148,16 @@ class DoubleLayer:
 _SIDES = ("a_", "b_")
 overlap = lru_cache(_CACHED_NETWORKS)(Overlap)
 double_layer = lru_cache(_CACHED_NETWORKS)(DoubleLayer)
+
+
+def gram_factors(
+    tensor: Tensor, node: str, memo: Memo | None = None
+) -> list[tuple[tuple[str, ...], np.ndarray]]:
+    """The Kronecker factors of a node's Gram matrix, each with the indices that it acts on.
+
+    Rows belong to the conjugated layer. Blocks along a leg that other nodes share are averaged.
+    """
+    form = simple_form(tensor.network)
+    gram, spread = double_layer(form.network, True).gram(node), form.spread(tensor.arrays)
+    matrices = gram.matrices(two_layers(spread, spread), memo)
+    return [(f.links, m.mean(0)) for f, m in zip(gram.factors, matrices, strict=False)]

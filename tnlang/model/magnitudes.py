@@ -84,6 +84,16 @@ def square_root(value: Fraction) -> Fraction:
     return magnitude(math.sqrt(mantissa.real * 2 ** (exponent % 2)), exponent // 2)
 
 
+def root(value: float | Fraction, degree: int) -> float:
+    """The root of a positive number, or a `LimitError` if no float holds it."""
+    if isinstance(value, float):
+        return value ** (1 / degree)
+    mantissa, exponent = _split(value)
+    whole, rest = divmod(exponent, degree)
+    near_one = mantissa.real ** (1 / degree) * 2 ** (rest / degree)
+    return as_float(magnitude(near_one, whole), "the size of each array")
+
+
 def as_float(value: Fraction, what: str) -> float:
     """The nearest float, or a `LimitError` that names `what` if there is none."""
     mantissa, exponent = _split(value)

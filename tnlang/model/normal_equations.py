@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +47,16 @@ class Equations(NamedTuple):
     factors: list[np.ndarray]
     rhs: np.ndarray
 
-    def solve(self, old: np.ndarray, ridge: float = 0.0) -> np.ndarray:
-        """The best folded array, with `ridge` times its squared norm as a penalty."""
+    def solve(
+        self, old: np.ndarray, ridge: float = 0.0, centre: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The best folded array, with `ridge` times its squared distance from `centre` or 0."""
+        rhs = self.rhs if centre is None else self.rhs + ridge * centre
         if len(self.factors) > 1:
-            return _solve_kronecker(self.factors, self.rhs, old, ridge)
+            gradient = rhs - _apply(self.factors, old)
+            return old + inverse(self.factors, ridge)(gradient - ridge * old if ridge else gradient)
         gram, damping = damped(self.factors[0], ridge)
-        rhs = self.rhs + damping * old
+        rhs = rhs + damping * old
         if old.shape[2] > 2 * old.shape[1]:  # for many columns, a product beats triangular solves
             return old + np.linalg.inv(gram) @ (rhs - gram @ old)
         return np.linalg.solve(gram, rhs)
@@ -71,9 +75,8 @@ def damped(gram: np.ndarray, ridge: float = 0.0) -> tuple[np.ndarray, np.ndarray
     return gram, damping[..., None]
 
 
-def _solve_kronecker(
-    grams: Sequence[np.ndarray], rhs: np.ndarray, old: np.ndarray, ridge: float
-) -> np.ndarray:
+def inverse(grams: Sequence[np.ndarray], ridge: float) -> Callable[[np.ndarray], np.ndarray]:
+    """The inverse of a Kronecker product plus a ridge, damped, as a function of folded arrays."""
     # Diagonalise every factor, so that the damping can act on the product's own spectrum.
     bases, spectrum = [], np.ones((1, 1))
     for gram in grams:
@@ -83,9 +86,9 @@ def _solve_kronecker(
         bases.append(scale * vectors)
         spectrum = spectrum[:, :, None] * abs(values[:, None, :])
         spectrum = spectrum.reshape(len(spectrum), -1)
-    step = _apply([basis.mT.conj() for basis in bases], rhs - _apply(grams, old) - ridge * old)
-    damping = _DAMPING * (spectrum.mean() if ridge else 1)
-    return old + _apply(bases, step / (spectrum[..., None] + (ridge + damping)))
+    adjoints = [basis.mT.conj() for basis in bases]
+    spectrum = spectrum[..., None] + (ridge + _DAMPING * (spectrum.mean() if ridge else 1))
+    return lambda folded: _apply(bases, _apply(adjoints, folded) / spectrum)
 
 
 def _weights(diagonal: np.ndarray) -> np.ndarray:

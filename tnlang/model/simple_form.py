@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from tnlang.ir import Axes, Fill, Identity, Index, Input, Network, Node, Tie
+from tnlang.model.magnitudes import root
 from tnlang.model.tensor import Arrays
 from tnlang.planning.contraction import scale_factors
 from tnlang.runtime.constants import constant_array
@@ -140,10 +142,10 @@ def legs_of(net: Network) -> list[str]:
     return [leg for axis in net.output for leg in axis]
 
 
-def scaled(net: Network, arrays: Arrays, free: Iterable[str], factor: float) -> Arrays:
+def scaled(net: Network, arrays: Arrays, free: Iterable[str], factor: float | Fraction) -> Arrays:
     """Arrays whose value is a positive `factor` times as large. The free ones share the change."""
     names = list(free)
-    share = factor ** (1 / len(simple_form(net).occurrences(names)))
+    share = root(factor, len(simple_form(net).occurrences(names)))
     return arrays | {name: np.asarray(arrays[name] * share) for name in names}
 
 

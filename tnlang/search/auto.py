@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
-from tnlang.fitting.targets.full import DenseTarget
 from tnlang.ir import Network
-from tnlang.model.simple_form import legs_of, scaled
+from tnlang.model.simple_form import legs_of
 from tnlang.search import seeds
 from tnlang.search.candidate import Candidate
 from tnlang.search.climbing import settle
 from tnlang.search.escaping import beam, wander
-from tnlang.search.goal import Goal, judged_error
 from tnlang.search.race import choose_seeds, climb
 from tnlang.search.run import Branch, Run
-from tnlang.search.smoothing import Widths, best_widths, smoothed
 from tnlang.search.task import SECOND
 
 _EFFORT = 20 * SECOND
@@ -49,10 +43,6 @@ def auto(
 
     if goal.is_exact and goal.is_reached(leaders[0]):
         _find_smaller_exact(run, leaders[0], spec)
-        return
-    widths, error = best_widths(run.task.target, run.task.held_out)
-    if error < judged_error(run.best) and not goal.is_reached(run.best):
-        _search_smoothed(run, spec, start, may_factor, widths, error)
         return
     for count, part in _WALKS:
         walks = [partial(wander, model=model, patience=_LOSSY_PATIENCE) for model in leaders]
@@ -92,24 +82,3 @@ def _find_smaller_exact(run: Run, model: Candidate, spec: Network) -> None:
         if not goal.prefers(found, model) and (is_match or cuts is None):
             return
         model = min(model, found, key=goal.rank)
-
-
-def _search_smoothed(
-    run: Run, spec: Network, start: Candidate | None, may_factor: bool, widths: Widths, error: float
-) -> None:
-    """Compress a smoothed copy of the observations, whose held-out error is `error`."""
-    task, dense = run.task, smoothed(run.task.target, widths)
-    assert task.held_out is not None
-    norm = float(np.linalg.norm(dense))
-    # The two errors add in squares, so a quarter of the copy's own costs about 3%.
-    tol = max(error / 4, 0.9 * math.sqrt(max(task.goal.tol**2 - error**2, 0)))
-    goal = Goal(tol, task.goal.budget)
-    inner = run.aside(replace(task, target=DenseTarget(dense / norm, 1), held_out=None, goal=goal))
-    inner.start(run.best.net, "start from the best model")
-    fitted = start and inner.start(start.net, "start from the spec")
-    auto(inner, spec, fitted, may_factor, 1 - _RACE_SHARE)
-
-    net = inner.best.net
-    arrays = scaled(net, inner.best.arrays, net.inputs, norm)
-    errors = task.target.error(net, arrays), task.held_out.error(net, arrays)
-    run.record(Candidate(net, arrays, "fit the smoothed data", *errors, smoothing=widths))

@@ -24,8 +24,6 @@ class Candidate:
     change: str = ""
     error: float = math.inf
     held_out_error: float | None = None
-    # Where it was fitted to a smoothed copy of the data: the widths of the smoothing.
-    smoothing: tuple[float, ...] = ()
 
     @cached_property
     def parameters(self) -> int:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.fitting.refining import refine
-from tnlang.fitting.targets import Target
+from tnlang.fitting.driver import Schedule, improve
+from tnlang.fitting.objective import Objective
 from tnlang.ir import Network
-from tnlang.model.tensor import squared_norm
+from tnlang.model.tensor import Tensor, squared_norm
 from tnlang.runtime import Memo
 from tnlang.search import carry
 from tnlang.search.candidate import Candidate, common, is_leg, others, size_of, unfold
@@ -71,10 +71,10 @@ def increments(run: Run, model: Candidate, goal: Goal, sites: Iterable[Site]) ->
     if not openings:
         return []
     target = run.task.target
-    residual = target.residual(model.net, model.arrays)
+    residual = target.residual(Tensor(model.net, model.arrays))
     # Unlike the nodes of a sweep, each of these takes its own pass over the data.
     effort_per_node = target.sweep_cost(model.net) / len(model.net.nodes)
-    effort_per_node += 0 if target.dense is None else target.dense.size
+    effort_per_node += 0 if target.data.dense is None else target.data.dense.size
     setup, metric, memo = setup_cost(model.net), Metric(model, _DAMPING), Memo()
 
     def score(opening: _Opening, gain: float) -> float:
@@ -147,7 +147,7 @@ def _has_gradient(net: Network, opening: _Opening) -> bool:
 
 
 def _leading_slices(
-    model: Candidate, opening: _Opening, residual: Target, metric: Metric, memo: Memo
+    model: Candidate, opening: _Opening, residual: Objective, metric: Metric, memo: Memo
 ) -> tuple[float, dict[str, Slices]]:
     """The top singular vectors of the whitened gradient for two nodes as one, and their gain."""
     net, (first, second) = model.net, opening.site
@@ -158,7 +158,7 @@ def _leading_slices(
 
     merged = merge_nodes(net, first, second)
     arrays = {name: array for name, array in model.arrays.items() if name not in opening.site}
-    gradient = residual.rhs(merged, arrays, first, memo)
+    gradient = residual.downhill(Tensor(merged, arrays), first, memo)
     matrix = unfold(merged, first, gradient, [shared, left.indices, right.indices])
     matrix = right.apply_to_gradient(left.apply_to_gradient(matrix).mT).mT
     basis = _dominant_subspace(matrix, opening.added)
@@ -207,14 +207,15 @@ def _random_slices(
 
 
 def _fitted(
-    model: Candidate, opening: _Opening, slices: dict[str, Slices], residual: Target, sweeps: int
+    model: Candidate, opening: _Opening, slices: dict[str, Slices], residual: Objective, sweeps: int
 ) -> tuple[Candidate, float]:
     """The model with these slices added, after fitting them to the residual, and its error."""
     joined, bond = (model, opening.bond) if opening.bond else carry.add_bond(model, opening.site)
     addition = carry.with_slices(joined, bond, slices)
-    arrays, error, *_ = refine(
-        residual, addition.net, addition.arrays, free=opening.site, sweeps=sweeps
+    fit = improve(
+        residual, Tensor(addition.net, addition.arrays), Schedule(sweeps, free=opening.site)
     )
+    arrays, error = fit.arrays, fit.error
     old = carry.slices_of(joined, bond)
     new = carry.slices_of(replace(addition, arrays=arrays), bond)
     norms = [np.linalg.norm(new[n].columns) / (np.linalg.norm(old[n].columns) or 1) for n in old]

@@ -14,8 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tnlang.fitting.refining import gram_factors
+from tnlang.model.environments import gram_factors
 from tnlang.model.simple_form import simple_form
+from tnlang.model.tensor import Tensor
 from tnlang.runtime import Memo
 from tnlang.search.candidate import Candidate
 
@@ -66,7 +67,7 @@ class Metric:
     def _build(self, node: str, indices: Sequence[str]) -> Whitening:
         net = self._candidate.net
         if node not in self._grams:
-            self._grams[node] = gram_factors(net, self._candidate.arrays, node, self._memo)
+            self._grams[node] = gram_factors(Tensor(net, self._candidate.arrays), node, self._memo)
         extents = simple_form(net).network.extents  # which names a repeated index's second axis
         whitened: list[str] = []
         grams = []

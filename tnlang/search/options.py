@@ -8,10 +8,9 @@ from functools import cached_property
 
 from tnlang.checks import whole_number
 from tnlang.errors import DataError, suggestion
+from tnlang.fitting.data.model import ModelData
+from tnlang.fitting.objective import Objective
 from tnlang.fitting.stopping import EXACT
-from tnlang.fitting.targets import Target
-from tnlang.fitting.targets.full import NetworkTarget
-from tnlang.fitting.targets.loss import LossTarget
 from tnlang.ir import Network, evaluate
 from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
@@ -28,17 +27,17 @@ _LEAST_TOL = 1e-13
 _MARGIN = 1e-9
 
 
-def goal_for(target: Target, tol: float | None, budget: int | None) -> Goal:
-    is_loss = isinstance(target, LossTarget)
+def goal_for(target: Objective, tol: float | None, budget: int | None) -> Goal:
+    is_loss = target.loss is not None
     check_number("tol", tol, -math.inf if is_loss else 0)
     if budget is not None:
         budget = whole_number("budget", budget)
-    elif tol is None and not target.is_partial:
+    elif tol is None and target.data.is_complete:
         raise DataError("a search on full data needs a goal: give a tol, a budget or both")
     if is_loss:
         return Goal(-math.inf if tol is None else tol, budget or math.inf)
     # An error from inner products alone is known only to the square root of the rounding.
-    least = EXACT if tol is None or isinstance(target, NetworkTarget) else _LEAST_TOL
+    least = EXACT if tol is None or isinstance(target.data, ModelData) else _LEAST_TOL
     return Goal(max((tol or 0) * (1 - _MARGIN), least), budget or math.inf)
 
 

@@ -6,9 +6,10 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-from tnlang.fitting.targets.full import NetworkTarget
+from tnlang.fitting.data.model import ModelData
 from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
+from tnlang.model.tensor import Tensor
 from tnlang.search import carry, seeds
 from tnlang.search.candidate import Candidate
 from tnlang.search.climbing import Sites, annealed, grow, settle, shrink, trimmed
@@ -47,15 +48,17 @@ def choose_seeds(
     """
     target, goal = run.task.target, run.task.goal
     factorings = even_factorings(spec) if may_factor else []
-    size = min(goal.budget, target.observations / _MOST_GROWTH if target.is_partial else math.inf)
+    size = min(
+        goal.budget, target.data.observations / _MOST_GROWTH if target.prior.is_learnt else math.inf
+    )
     field = []
     if not any(run.task.frozen):
         known = []
-        if target.dense is not None:
+        if target.data.dense is not None:
             tree, factorings = _best_tree(run, spec, factorings, may_factor)
             known, size = [tree], min(size, goal.size_needed(tree))
-        elif isinstance(target, NetworkTarget):
-            known = _own_network(run, target, spec, may_factor and start is None)
+        elif isinstance(target.data, ModelData):
+            known = _own_network(run, target.data, spec, may_factor and start is None)
             size = min([size] + [model.parameters for model in known])
         field = [Seed(model) for model in known] + _from_scratch(run, spec, factorings, size)
     if start is not None:
@@ -70,8 +73,8 @@ def _best_tree(
     """The best tree over any factoring, and the factorings that make a better tree than none."""
     whole, threshold = tree_for_goal(run, spec)
     level = Goal(max(whole.error, run.task.goal.tol))
-    if may_factor and run.task.target.dense is not None:
-        sharp = sharp_factoring(spec, run.task.target.dense, level.tol)
+    if may_factor and run.task.target.data.dense is not None:
+        sharp = sharp_factoring(spec, run.task.target.data.dense, level.tol)
         factorings = factorings if sharp in [{}, *factorings] else [*factorings, sharp]
     nets = [factored(spec, factoring) for factoring in factorings]
     trees = run.branch_out([partial(tree_at, net=n, threshold=threshold) for n in nets], math.inf)
@@ -80,15 +83,13 @@ def _best_tree(
     return best, [f for f, t in zip(factorings, trees, strict=True) if level.size_needed(t) < limit]
 
 
-def _own_network(
-    run: Run, target: NetworkTarget, spec: Network, may_factor: bool
-) -> list[Candidate]:
+def _own_network(run: Run, target: ModelData, spec: Network, may_factor: bool) -> list[Candidate]:
     """The model to recompress, if its legs are the spec's or may stand for factors of them."""
     net, arrays = target.terms[0].network, target.terms[0].arrays
     lengths = [[each.extents[leg] for leg in legs_of(each)] for each in (net, spec)]
     if lengths[0] != lengths[1] and not (may_factor and 1 not in lengths[0]):
         return []
-    error = target.error(net, arrays)
+    error = target.error(Tensor(net, arrays))
     return [run.record(Candidate(net, arrays, "start from the given model", error))]
 
 
@@ -102,14 +103,14 @@ def _from_scratch(run: Run, spec: Network, factorings: list[Factoring], size: fl
     for net in sorted(fine, key=lambda net: len(net.indices))[:1]:
         options.append((seeds.rank_one(net), "rank one", all_sites, True))
     order = len(seeds.rank_one(spec).nodes)
-    if order > 2 or run.task.target.dense is None:
+    if order > 2 or run.task.target.data.dense is None:
         options.append((seeds.rank_one(spec), "rank one", _sites_with_room, True))
     if order > 3 and not fine and _may_be_lossy(goal):
         options.append((seeds.lattice(spec, _LATTICE_SHARE * size), "a ring", all_sites, False))
     if order > 2:
         rank = cuts.largest if cuts and goal.budget == math.inf else 2
         options.append((seeds.cp(spec, rank), "CP", bond_sites, False))
-        if run.task.target.dense is None:
+        if run.task.target.data.dense is None:
             options.append((seeds.tucker(spec, 2), "a Tucker core", bond_sites, True))
     limit = min(goal.budget, _MOST_GROWTH * size)
     return [Seed(*option) for option in options if (option[0].num_parameters or 0) <= limit]

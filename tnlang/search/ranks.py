@@ -109,7 +109,7 @@ def _refitted(run: Run, trial: Candidate, is_over: bool) -> Candidate:
     sweeps = Sweeps(_REFIT_SWEEPS, 1e-4, goal.tol, give_up=not is_over)
     fitted = run.fit(trial, sweeps)
     if goal.is_exact and not is_over and not goal.is_reached(fitted):
-        fresh = replace(trial, arrays=random_start(run.task.target, trial.net, run.rng))
+        fresh = replace(trial, arrays=random_start(run.task.target, trial.net, run.rng).arrays)
         return min(fitted, run.fit(fresh, sweeps), key=goal.rank)
     return fitted
 

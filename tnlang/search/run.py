@@ -82,7 +82,7 @@ class Run:
 
     def fit_random(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
         """Fit a network from random arrays."""
-        candidate = Candidate(net, random_start(self.task.target, net, self.rng), change)
+        candidate = Candidate(net, random_start(self.task.target, net, self.rng).arrays, change)
         return self.fit(candidate, Sweeps(sweeps, 1e-3, self.task.goal.tol, COOLING, hot=50))
 
     def start(self, net: Network, change: str, sweeps: int = 30) -> Candidate:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from tnlang.errors import DataError
-from tnlang.fitting.options import check_magnitudes, check_memory, check_options
-from tnlang.fitting.refining import refine
+from tnlang.fitting.driver import Fit
+from tnlang.fitting.intake import objective_for
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.options import check_magnitudes, check_options, check_size
 from tnlang.fitting.results import finish, warn_of_gaps
-from tnlang.fitting.targets import Target, as_target
-from tnlang.fitting.targets.full import DenseTarget
 from tnlang.ir import Network, bind_shapes, evaluate
 from tnlang.ir.resizing import own_inputs, resizable_ranks
 from tnlang.model.model import Model, Step
@@ -30,7 +30,6 @@ from tnlang.search.naming import restated
 from tnlang.search.options import Outset, goal_for
 from tnlang.search.ranks import tune_ranks
 from tnlang.search.run import OutOfTime, Run
-from tnlang.search.smoothing import smoothed
 from tnlang.search.spectra import cut_ranks
 from tnlang.search.task import COOLING, Sweeps, Task
 from tnlang.search.tidying import tidied
@@ -65,23 +64,30 @@ def search(
     32
     """
     seed, deadline = check_options(seed, time_limit, executor, progress)
-    data = as_target(target)
+    data = objective_for(target)
     goal = goal_for(data, tol, budget)
     authored = None if net is None else as_network(net)
-    spec = seeds.of_shape(data.shape) if authored is None else bind_shapes(authored, {}, data.shape)
+    spec = (
+        seeds.of_shape(data.data.shape)
+        if authored is None
+        else bind_shapes(authored, {}, data.data.shape)
+    )
     outset = Outset(spec, authored is not None, method, factor_legs)
     if (least := outset.smallest.num_parameters or 0) > goal.budget:
         raise DataError(
             f"a budget of {budget:,} is too small: "
             f"the smallest model that this search can build has {least:,} parameters"
         )
-    check_memory(outset.first if outset.is_authored else outset.smallest)
+    check_size(outset.first if outset.is_authored else outset.smallest)
     check_magnitudes(outset.first, {})
     warn_of_gaps(data)
 
     rng = np.random.default_rng(seed)
-    training, held_out = data.split(rng)
-    cuts = cut_ranks(data.dense, spec, goal.tol) if goal.is_exact and method == "auto" else None
+    training = data if data.data.is_complete else data.validated(rng)
+    held_out = training.held_out
+    cuts = (
+        cut_ranks(data.data.dense, spec, goal.tol) if goal.is_exact and method == "auto" else None
+    )
     least_sweep = training.sweep_cost(outset.smallest)
     task = Task(training, held_out, goal, outset.frozen, least_sweep, deadline, cuts)
     run = Run(task, rng, executor=executor)
@@ -96,15 +102,11 @@ def search(
         best, stop_reason = run.best, "interrupted"
 
     best = _in_the_authors_terms(best, outset, authored)
-    return finish(
-        data,
-        best.net,
-        best.arrays,
-        stop_reason=stop_reason,
-        history=[*run.history, Step(best.parameters, judged_error(best), "keep the best")],
-        tol=tol,
-        validation_error=best.held_out_error,
+    history = (*run.history, Step(best.parameters, judged_error(best), "keep the best"))
+    fit = Fit(
+        best.net, best.arrays, best.error, best.held_out_error, reason=stop_reason, history=history
     )
+    return finish(training, fit, tol)
 
 
 def _report(progress: ProgressCallback, run: Run, latest: Candidate) -> None:
@@ -143,13 +145,9 @@ def _fitted_spec(run: Run, net: Network, restart: bool) -> Candidate:
     return model
 
 
-def _fitted_to_all(run: Run, data: Target) -> Candidate:
+def _fitted_to_all(run: Run, data: Objective) -> Candidate:
     """The best model, refitted now that no data need be held out."""
     best, task = run.best, run.task
-    if best.smoothing:
-        copy = DenseTarget(smoothed(data, best.smoothing), 1)
-        fit = refine(copy, best.net, best.arrays, sweeps=_FINAL_SWEEPS, deadline=task.deadline)
-        return replace(best, arrays=fit.arrays)
     whole = run.aside(replace(task, target=data, held_out=None))
     final = whole.fit(best, Sweeps(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=COOLING))
     # Sampling is noisy, and must not lose a tolerance that was met.

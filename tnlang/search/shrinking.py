@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.fitting.refining import gram_factors
 from tnlang.ir import Network
+from tnlang.model.environments import gram_factors
+from tnlang.model.tensor import Tensor
 from tnlang.search import carry
 from tnlang.search.candidate import (
     Candidate,
@@ -120,7 +121,7 @@ def _drop_terms(
     weighted = moves.split_node(net, first, [], 1, shared=[bond])
     arrays = {**model.arrays, first: model.arrays[first][..., None]}
     gram = np.ones((1, 1))
-    for _, factor in gram_factors(weighted, arrays, weighted.nodes[-1].name, None):
+    for _, factor in gram_factors(Tensor(weighted, arrays), weighted.nodes[-1].name, None):
         gram = gram * factor
     gram = gram / (gram.sum().real or 1.0)
     inverse = np.linalg.inv(gram + np.diag(1e-12 * gram.diagonal().real + 1e-30))

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.fitting.posterior import explore
-from tnlang.fitting.refining import Refined, refine
-from tnlang.fitting.targets import Target
+from tnlang.fitting.data import Data
+from tnlang.fitting.driver import Schedule, improve
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.ir import Network
 from tnlang.model.simple_form import is_tree
+from tnlang.model.tensor import Tensor
 from tnlang.search.candidate import Candidate
 from tnlang.search.freedom import Frozen
 from tnlang.search.goal import Goal
@@ -59,8 +60,8 @@ class Sweeps(NamedTuple):
 class Task:
     """What all the branches of a search have in common."""
 
-    target: Target
-    held_out: Target | None
+    target: Objective
+    held_out: Data | None
     goal: Goal
     frozen: Frozen
     # The effort of a sweep over the smallest model.
@@ -74,41 +75,28 @@ class Task:
         """The candidate with better arrays and their errors, and the effort that this took."""
         (candidate, rng), net = start, start[0].net
         cost = self.target.sweep_cost(net)
-        fits = self._stages(candidate, sweeps, rng, _LONGEST_FIT / cost)
-        arrays, error, *_ = fits[-1]
-        if error <= self.goal.tol:  # sweeps only estimate it
-            error = self.target.error(net, arrays)
-        held_out_error = self.held_out.error(net, arrays) if self.held_out else None
-        effort = setup_cost(net) * len(net.nodes) + (1 + sum(fit.sweeps for fit in fits)) * cost
-        return replace(candidate, arrays=arrays, error=error, held_out_error=held_out_error), effort
-
-    def _stages(
-        self, candidate: Candidate, sweeps: Sweeps, rng: np.random.Generator, affordable: float
-    ) -> list[Refined]:
-        """The outcome of each stage of a fit, all shortened alike if they are too many sweeps."""
-        target, net = self.target, candidate.net
+        share = min(1, _LONGEST_FIT / cost / (sweeps.most + sum(n for _, n in sweeps.cooling)))
+        target, is_learnt = self.target, self.target.prior.is_learnt
         # Held-out errors run higher than those of the fit, which must therefore go further.
         tol = sweeps.tol and sweeps.tol / (1 if self.held_out is None else 10)
-        improve = partial(refine, target, net, tol=tol, stall=sweeps.stall, deadline=self.deadline)
-        cooling = () if target.is_partial or is_tree(net) else sweeps.cooling
-        share = min(1, affordable / (sweeps.most + sum(count for _, count in cooling)))
-
-        fits, arrays = [], candidate.arrays
-        if sweeps.cooling and target.is_partial and target.observations >= _FEWEST_SAMPLED:
-            fit = explore(target, net, arrays, rng, hot_sweeps=sweeps.hot, deadline=self.deadline)
-            # Plain sweeps would overfit again, unless there is no noise to fit.
-            if fit.sweeps and fit.error >= _NO_NOISE:
-                return [fit]
-            fits, arrays = [fit], fit.arrays
-        for ridge, count in cooling:
-            fits.append(improve(arrays, sweeps=math.ceil(share * count), ridge=ridge))
-            arrays = fits[-1].arrays
         give_up = sweeps.give_up and self.held_out is None
-        fits.append(last := improve(arrays, sweeps=math.ceil(share * sweeps.most), give_up=give_up))
-        if (
-            sweeps.cooling
-            and last.reason == "max_sweeps"
-            and 0 < (tol or 0) < last.error < _NO_NOISE
-        ):
-            fits.append(improve(last.arrays, sweeps=_FINISHING_SWEEPS, give_up=True))
-        return fits
+        schedule = Schedule(
+            math.ceil(share * sweeps.most), sweeps.stall, tol, give_up, deadline=self.deadline
+        )
+        if sweeps.cooling and is_learnt and target.data.observations >= _FEWEST_SAMPLED:
+            schedule = schedule._replace(sweeps=0, sampling=Sampling(sweeps.hot))
+        elif not (is_learnt or is_tree(net)):
+            schedule = schedule._replace(
+                cooling=[(r, math.ceil(share * n)) for r, n in sweeps.cooling]
+            )
+        fit = improve(target, Tensor(net, candidate.arrays), schedule, rng)
+        count = len(fit.history)
+        if sweeps.cooling and 0 < (tol or 0) < fit.error < _NO_NOISE:
+            last = Schedule(_FINISHING_SWEEPS, sweeps.stall, tol, True, deadline=self.deadline)
+            fit = improve(target, fit, last)
+            count += len(fit.history)
+        error = target.error(fit) if fit.error <= self.goal.tol else fit.error
+        effort = setup_cost(net) * len(net.nodes) + (1 + count) * cost
+        return replace(
+            candidate, arrays=fit.arrays, error=error, held_out_error=fit.held_out_error
+        ), effort

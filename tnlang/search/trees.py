@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tnlang.ir import Network
+from tnlang.model.tensor import Tensor
 from tnlang.search import carry, seeds
 from tnlang.search.candidate import Candidate, size_of
 from tnlang.search.run import Run
@@ -35,11 +36,11 @@ def tree_for_goal(run: Run, net: Network) -> tuple[Candidate, float]:
 def tree_at(run: Run, net: Network, threshold: float) -> Candidate:
     """The best tree over a network's legs that keeps squared singular values above a threshold."""
     target, whole = run.task.target, seeds.dense(net)
-    assert target.dense is not None
-    arrays = {name: target.dense.reshape(shape) for name, shape in whole.inputs.items()}
+    assert target.data.dense is not None
+    arrays = {name: target.data.dense.reshape(shape) for name, shape in whole.inputs.items()}
     tree = tidied(_split_up(run, Candidate(whole, arrays), threshold), run.task.frozen)
     tree = merged_where_free(tree, run.task.frozen)
-    error = target.error(tree.net, tree.arrays)
+    error = target.error(Tensor(tree.net, tree.arrays))
     return run.record(replace(tree, error=error, change="start from the best tree"))
 
 

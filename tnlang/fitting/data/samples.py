@@ -1,0 +1,199 @@
+"""Regression: the outputs are an array, and the network has the inputs attached."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tnlang.fitting.data.array import ArrayProblem
+from tnlang.fitting.data.base import Data, Unit, spread_of
+from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_groups
+from tnlang.ir import Network, Node
+from tnlang.model.simple_form import (
+    SimpleForm,
+    legs_of,
+    network_of,
+    separate,
+    simple_form,
+    with_samples,
+)
+from tnlang.model.tensor import Arrays, Tensor, squared_norm, unit_of
+
+_SAMPLES_PER_FEATURE, _MOST_FEATURES = 3, 3000
+_WORST_CONDITION = 1e8
+_BALANCING_ROUNDS = 5
+
+
+class Features:
+    """The inputs of a regression. Many samples give way to one made-up sample for each feature."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.matrix = array.reshape(len(array), -1)
+
+    @cached_property
+    def root(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Fewer samples with the same Gram matrix, and their inverse, where that pays."""
+        count, features = self.matrix.shape
+        if count < _SAMPLES_PER_FEATURE * features or features > _MOST_FEATURES:
+            return None
+        gram = self.matrix.conj().T @ self.matrix
+        norms = np.sqrt(gram.diagonal().real)
+        if not norms.all():
+            return None
+        values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
+        if values[0] * _WORST_CONDITION < values[-1]:
+            return None
+        root = np.ascontiguousarray((norms[:, None] * vectors * values**0.5).conj().T)
+        return root.reshape(-1, *self.array.shape[1:]), vectors / values**0.5 / norms[:, None]
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """The norm of each feature."""
+        return np.linalg.norm(self.matrix, axis=0)
+
+    def units(self, shape: list[int], groups: list[list[int]]) -> list[np.ndarray]:
+        """An array on each group of axes of the features, whose product is near their norms.
+
+        They are fitted to the logarithms, so that a feature's unit moves them by just that much.
+        """
+        is_used = (self.norms > 0).reshape(shape)
+        rest, logarithms = np.log(self.norms.reshape(shape) + ~is_used), [0.0] * len(groups)
+        for _ in range(1 if is_used.all() else _BALANCING_ROUNDS):
+            for number, group in enumerate(groups):
+                others = tuple([axis for axis in range(len(shape)) if axis not in group])
+                counts = is_used.sum(others, keepdims=True)
+                mean = rest.sum(others, keepdims=True) / np.maximum(counts, 1)
+                logarithms[number] += mean
+                rest = (rest - mean) * is_used
+        return [np.exp(logarithm) for logarithm in logarithms]
+
+
+class SamplesData(Data):
+    """`outputs` have been multiplied by `roots`, the roots of their weights, if they have any."""
+
+    is_complete = False
+
+    def __init__(
+        self,
+        inputs: Features,
+        outputs: np.ndarray,
+        unit: Unit,
+        roots: np.ndarray | None = None,
+        reference: float | None = None,
+    ) -> None:
+        self.inputs, self.outputs, self.unit, self.roots = inputs, outputs, unit, roots
+        self.reference = reference or unit_of(outputs)
+        self.shape = inputs.array.shape[1:] + outputs.shape[1:]
+        self.dtype = np.result_type(inputs.array, outputs)
+        self.observations = outputs.size if roots is None else int(np.count_nonzero(roots))
+
+    def problem(self, net: Network, free: Collection[str] = ()) -> ArrayProblem:
+        return self._problem(net, free, *self._condensed)
+
+    def error(self, tensor: Tensor) -> float:
+        return math.sqrt(squared_norm(self._residual(tensor))) / self.reference
+
+    def error_of_mean(self) -> float:
+        return spread_of(self.outputs, self.roots) / self.reference
+
+    def residual(self, tensor: Tensor) -> Data:
+        residual = self._residual(tensor)
+        return SamplesData(self.inputs, residual, self.unit, self.roots, self.reference)
+
+    def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
+        if len(self.outputs) < FEWEST_TO_SPLIT:
+            return self, None
+        # Copies of a sample go together. A random projection tells them from the others.
+        probe = rng.standard_normal(len(self.inputs.norms)) / np.maximum(self.inputs.norms, 1e-150)
+        held = held_out_groups(_first_seen(np.vecdot(probe, self.inputs.matrix)), rng)
+        return (self, None) if held.all() else (self._part(~held), self._part(held))
+
+    def _part(self, chosen: np.ndarray) -> SamplesData:
+        roots = None if self.roots is None else self.roots[chosen]
+        return SamplesData(
+            Features(self.inputs.array[chosen]), self.outputs[chosen], self.unit, roots
+        )
+
+    def _residual(self, tensor: Tensor) -> np.ndarray:
+        problem = self._problem(tensor.network, (), self.inputs.array, self.outputs)
+        return problem.residual(problem.form.spread(tensor.arrays))
+
+    @cached_property
+    def _condensed(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Inputs and outputs with the same squared residuals, but for what no weight explains."""
+        if self.roots is not None or self.inputs.root is None:
+            return self.inputs.array, self.outputs, 0.0
+        (root, inverse), matrix = self.inputs.root, self.inputs.matrix
+        outputs = self.outputs.reshape(len(matrix), -1)
+        condensed = (outputs.conj().T @ matrix @ inverse).conj().T
+        lost = squared_norm(outputs - matrix @ (inverse @ condensed))
+        return root, np.ascontiguousarray(condensed).reshape(-1, *self.outputs.shape[1:]), lost
+
+    def _problem(
+        self,
+        net: Network,
+        free: Collection[str],
+        inputs: np.ndarray,
+        outputs: np.ndarray,
+        lost: float = 0.0,
+    ) -> ArrayProblem:
+        form, units = simple_form(net), Arrays()
+        if free:
+            inputs, units = self._without_units(form, free, inputs)
+        form = with_samples(form, inputs)
+        if self.roots is not None:
+            form = _times(form, self.roots)
+        problem = _SamplesProblem(form, outputs, squared_norm(outputs) + lost, lost, self.reference)
+        problem.units = units
+        return problem
+
+    def _without_units(
+        self, form: SimpleForm, free: Collection[str], inputs: np.ndarray
+    ) -> tuple[np.ndarray, Arrays]:
+        """The inputs divided by as much of their units as the free nodes can take, and that."""
+        net, order = form.network, inputs.ndim - 1
+        legs = [leg for axis in net.output[:order] for leg in axis]
+        held = {
+            name: [index for index in net.node_by_name[name].indices if index in legs]
+            for name in free
+            if form.occurrences([name]) == [name]
+        }
+        held = {name: own for name, own in held.items() if own}
+        shape = [net.extents[leg] for leg in legs]
+        groups = [[legs.index(leg) for leg in own] for own in held.values()]
+        found, units = self.inputs.units(shape, groups), {}
+        for name, group, unit in zip(held, groups, found, strict=True):
+            lengths = [net.extents[i] if i in legs else 1 for i in net.node_by_name[name].indices]
+            own = np.moveaxis(unit, group, range(len(group))).reshape(lengths)
+            units[name] = np.broadcast_to(own, form.shapes[name]).reshape(
+                form.original.inputs[name]
+            )
+        product = math.prod(found, start=np.ones(shape))
+        return inputs / product.reshape(inputs.shape[1:]), units
+
+
+class _SamplesProblem(ArrayProblem):
+    # A learnt prior does not keep the Kronecker structure of a Gram matrix.
+    _is_factored = False
+
+
+def _times(form: SimpleForm, factors: np.ndarray) -> SimpleForm:
+    """The network times an array of its shape, entry by entry."""
+    net = form.network
+    node = Node("<weights>", separate(legs_of(net)))
+    return replace(
+        form,
+        network=network_of([*net.nodes, node], net.output, net.extents),
+        constants=form.constants | {node.name: factors.reshape(net.shape_of(node.axes))},
+    )
+
+
+def _first_seen(keys: np.ndarray) -> np.ndarray:
+    """For each key, the position of its first copy."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]

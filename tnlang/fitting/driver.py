@@ -1,0 +1,260 @@
+"""Improving one network's arrays on a schedule: the step that fits and searches are made of."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tnlang.fitting.data.base import ObservedProblem, Problem
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.solvers.bayesian import NO_NOISE, Chain, Sampling, posterior_mean
+from tnlang.fitting.solvers.descent import FlatObjective, descend
+from tnlang.fitting.solvers.iterative import solve_linear
+from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR, Ridge, alternate
+from tnlang.fitting.stopping import EXACT, OutOfTime, Watch, until
+from tnlang.model.magnitudes import as_float, root
+from tnlang.model.model import Step
+from tnlang.model.tensor import Arrays, Tensor, squared_norm
+
+# A fit overfits once its held-out error has been this far above its least for so many sweeps.
+_OVERFITTED, _PATIENCE = 1.005, 3
+# With a held-out error this many times the training one, noise levels between the two are tried.
+_GAP, _CAUTION = 1.5, (0.5, 0.7, 0.85, 1.0)
+_USUAL_OVERSHOOT = 1.5
+_SWEEPS_AFTER_EXACT_SAMPLES = 100
+# However late it is, a start gets this long to become a model.
+_SECONDS_FOR_A_FIRST_SWEEP = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Tensor):
+    """A tensor, how well it meets an objective, and how it got there."""
+
+    error: float = math.inf
+    held_out_error: float | None = None
+    # What fits of one network are ranked by: the held-out error if the prior is learnt, with a
+    # charge for spikes between the observations; otherwise the objective.
+    score: float = math.inf
+    reason: str = "interrupted"
+    history: tuple[Step, ...] = ()
+    # Set if held-out data preferred a posterior mean: the least noise that it assumed.
+    least_noise: float | None = None
+
+
+class Schedule(NamedTuple):
+    """Up to `sweeps` sweeps, ending once the error is within `tol` or one gains less than `stall`.
+
+    With `give_up` they also end when `tol` is out of reach at this rate. Before them come the
+    stages of `cooling`: each a ridge of at most 1, which fades with the error and keeps arrays from
+    growing and cancelling, and a number of sweeps. Under a learnt prior `sampling` comes first
+    instead, and held-out data choose between its mean and the sweeps; with none, the mean stands.
+    """
+
+    sweeps: int = 1000
+    stall: float = 1e-3
+    tol: float | None = None
+    give_up: bool = False
+    cooling: Sequence[tuple[float, int]] = ()
+    sampling: Sampling | None = None
+    # The inputs to improve: by default, all that the objective does not fix.
+    free: Sequence[str] | None = None
+    # A `time.time()`. It acts inside a sweep too.
+    deadline: float = math.inf
+
+
+# It is called after each sweep with the error, and a function that gives the fit as it stands.
+Observer = Callable[[float, Callable[[], Fit]], None]
+
+
+def improve(
+    objective: Objective,
+    start: Tensor,
+    schedule: Schedule,
+    rng: np.random.Generator | None = None,
+    observe: Observer | None = None,
+) -> Fit:
+    """Fit a tensor's arrays, from where they are. Only sampling needs `rng`."""
+    run = _Run(objective, start, schedule, observe)
+    try:
+        with until(max(schedule.deadline, time.time() + _SECONDS_FOR_A_FIRST_SWEEP)):
+            return run.follow(rng)
+    except OutOfTime:
+        return replace(run.best_so_far(), reason="time_limit")
+
+
+def judge(objective: Objective, tensor: Tensor, change: str) -> Fit:
+    """A tensor as a fit, with one row of history."""
+    fit = _Run(objective, tensor, Schedule(), None).best_so_far()
+    return replace(fit, reason="converged", history=(Step(fit.parameters, fit.error, change),))
+
+
+class _Overfitting(Exception):
+    """Ends a solver from within its callback."""
+
+
+class _Run:
+    """Takes the arrays of a problem's simple form through one solver after another."""
+
+    def __init__(
+        self, objective: Objective, start: Tensor, schedule: Schedule, observe: Observer | None
+    ) -> None:
+        self._objective, self._start, self._schedule = objective, start, schedule
+        self._observe, self._parameters = observe, start.parameters
+        net, data = start.network, objective.data
+        self._free = list(objective.free(net) if schedule.free is None else schedule.free)
+        # A fixed ridge acts on the arrays in the caller's units.
+        self._problem = data.problem(net, () if objective.prior.ridge_root else self._free)
+        self._nodes = self._problem.form.occurrences(self._free)
+        self._ridge = 0.0
+        if objective.prior.ridge_root:
+            count = len(self._problem.form.occurrences(objective.free(net)))
+            self._ridge = as_float(
+                (objective.prior.ridge_root * Fraction(root(data.unit, count))) ** 2,
+                "the ridge, beside the data,",
+            )
+        self._arrays = self._problem.form.spread(self._problem.in_units(start.arrays))
+        self._error: float | None = None
+        self._history: list[Step] = []
+        # The best fit of the stages that are over, while another is being tried against it.
+        self._kept: Fit | None = None
+
+    def follow(self, rng: np.random.Generator | None) -> Fit:
+        schedule, objective = self._schedule, self._objective
+        if schedule.sampling is None or not objective.prior.is_learnt:
+            noise = self._problem.reference**2 / objective.data.observations
+            noise *= objective.prior.is_learnt
+            size = sum([self._start.arrays[name].size for name in self._free])
+            for strength, sweeps in schedule.cooling:
+                self._sweep(sweeps, max(noise, min(strength, 1) / size), give_up=False)
+            return self._judged(self._sweep(schedule.sweeps, noise, schedule.give_up))
+        assert rng is not None
+        fit = self._sample(schedule.sampling, rng)
+        if fit.reason == "tol" and fit.error > LEAST_INFERRED_ERROR:
+            return fit
+        if fit.error <= NO_NOISE:
+            sweeps = schedule.sweeps or _SWEEPS_AFTER_EXACT_SAMPLES
+            return self._judged(self._sweep(sweeps, 0.0, schedule.give_up))
+        if not schedule.sweeps:
+            return fit
+        return self._regularise_while_it_helps(self._sweep_while_it_helps(fit), rng)
+
+    def best_so_far(self) -> Fit:
+        now = self._judged("interrupted")
+        return min(self._kept or now, now, key=lambda fit: fit.score)
+
+    def _sweep(self, sweeps: int, fading: float, give_up: bool) -> str:
+        """Run the solver that suits the problem, and give the reason why it stopped."""
+        problem, nodes, loss = self._problem, self._nodes, self._objective.loss
+        tol, stall = self._schedule.tol, self._schedule.stall
+        watch = Watch(sweeps, tol, stall, give_up, self._on_sweep)
+        is_linear = len(self._objective.free(self._start.network)) == 1 and not fading
+        if not self._is_least_squares:
+            descend(FlatObjective(problem, loss, self._arrays, nodes, self._ridge), watch)
+        elif is_linear and isinstance(problem, ObservedProblem):
+            solve_linear(problem, self._arrays, nodes[0], watch, self._ridge)
+        else:
+            ridge = Ridge(self._ridge, fading, self._objective.prior.is_learnt)
+            alternate(problem, self._arrays, nodes, watch, ridge)
+        return str(watch.reason)
+
+    def _sample(self, sampling: Sampling, rng: np.random.Generator) -> Fit:
+        problem, tol = self._problem, self._schedule.tol
+        if self._is_least_squares and isinstance(problem, ObservedProblem):
+            observations = self._objective.data.observations
+            chain = Chain(problem, observations, self._arrays, self._nodes, rng)
+            note = partial(self._note, change="sample")
+            arrays = posterior_mean(chain, sampling, max(tol or 0, NO_NOISE), note)
+            self._note(arrays, problem.error(arrays), "mean")
+        fit = self._judged("converged")
+        if tol is not None and fit.error <= tol:
+            return replace(fit, reason="tol")
+        return replace(fit, least_noise=sampling.least_noise)
+
+    def _sweep_while_it_helps(self, fit: Fit) -> Fit:
+        """Plain sweeps, which are undone if they end above the least held-out error."""
+        self._kept = fit
+        try:
+            swept = self._judged(self._sweep(self._schedule.sweeps, 0.0, self._schedule.give_up))
+        except _Overfitting:
+            return self._kept
+        return swept if swept.score <= max(_OVERFITTED * self._kept.score, EXACT) else self._kept
+
+    def _regularise_while_it_helps(self, best: Fit, rng: np.random.Generator) -> Fit:
+        """Real residuals are not Gaussian, so the chain may think the noise lower than it is."""
+        fitted, held_out = best.error, best.held_out_error or 0
+        if best.reason == "tol" or held_out < max(_GAP * fitted, LEAST_INFERRED_ERROR):
+            return best
+        self._arrays = self._problem.form.spread(self._problem.in_units(best.arrays))
+        self._history = list(best.history)
+        for share in _CAUTION:
+            self._kept = best
+            fit = self._sample(Sampling(0, fitted ** (1 - share) * held_out**share), rng)
+            if fit.score >= best.score:
+                break
+            best = fit
+        return best
+
+    def _on_sweep(self, arrays: Arrays, error: float) -> None:
+        self._note(arrays, error, "sweep")
+        if self._kept is not None:
+            now = self._judged("converged")
+            is_stale = len(now.history) >= len(self._kept.history) + _PATIENCE
+            if now.score < self._kept.score:
+                self._kept = replace(now, least_noise=0.0)
+            elif is_stale and now.score > _OVERFITTED * self._kept.score:
+                raise _Overfitting
+
+    def _note(self, arrays: Arrays, error: float, change: str) -> None:
+        self._arrays, self._error = arrays, error
+        self._history.append(Step(self._parameters, error, change))
+        if self._observe is not None:
+            self._observe(error, self.best_so_far)
+        tol = self._schedule.tol
+        if time.time() >= self._schedule.deadline and (tol is None or error > tol):
+            raise OutOfTime
+
+    def _judged(self, reason: str) -> Fit:
+        """The arrays as they stand, as a fit of the original network."""
+        objective, problem, arrays = self._objective, self._problem, self._arrays
+        if not self._ridge:
+            arrays = problem.with_typical_slices(arrays, self._nodes)
+        inputs = problem.out_of_units(problem.form.collect(arrays, self._nodes))
+        tensor = Tensor(self._start.network, self._start.arrays | inputs)
+        score = error = objective.error(tensor) if self._error is None else self._error
+        held_out_error = None
+        if (held_out := self._held_out_problem) is not None:
+            held_out_error = held_out.error(held_out.form.spread(tensor.arrays))
+        if objective.prior.is_learnt:
+            score = error if held_out_error is None else held_out_error
+            score *= max(1.0, objective.data.overshoot(tensor) / _USUAL_OVERSHOOT)
+        elif self._ridge:
+            penalty = self._ridge * sum(map(squared_norm, inputs.values()))
+            score = (
+                error + penalty if objective.loss else math.hypot(error, problem.error_of(penalty))
+            )
+        history = tuple(self._history)
+        return Fit(tensor.network, tensor.arrays, error, held_out_error, score, reason, history)
+
+    @cached_property
+    def _is_least_squares(self) -> bool:
+        """Whether each free input is the unknown of a least-squares problem that can be solved."""
+        problem = self._problem
+        return (
+            self._objective.loss is None
+            and len(self._nodes) == len(self._free)
+            and (
+                isinstance(problem, ObservedProblem) or all(map(problem.has_equations, self._nodes))
+            )
+        )
+
+    @cached_property
+    def _held_out_problem(self) -> Problem | None:
+        held_out = self._objective.held_out
+        return None if held_out is None else held_out.problem(self._start.network)

@@ -1,0 +1,161 @@
+"""`fit`: the best arrays for a given network."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tnlang.checks import whole_number
+from tnlang.errors import DataError
+from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.data.filled import FilledData
+from tnlang.fitting.driver import Fit, Schedule, improve, judge
+from tnlang.fitting.intake import as_array_if_small, as_entries, check_target, objective_for
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.options import (
+    as_axes,
+    check_magnitudes,
+    check_options,
+    check_size,
+    within_memory,
+)
+from tnlang.fitting.restarts import Restarts
+from tnlang.fitting.results import finish, warn_of_gaps
+from tnlang.fitting.smoothing import smoothed
+from tnlang.fitting.stages import Stages
+from tnlang.fitting.stopping import EXACT
+from tnlang.fitting.targets import Loss
+from tnlang.ir import Network
+from tnlang.model.intake import check_number, input_arrays
+from tnlang.model.model import Model, with_shapes
+from tnlang.model.simple_form import scaled
+from tnlang.model.tensor import Arrays
+from tnlang.progress import ProgressCallback
+from tnlang.syntax import NetworkLike, as_network
+
+# Least squares on an array with gaps stands unless its held-out error is this many times its own,
+# or this many times that of the first guess at the gaps.
+_OVERFITTED, _WORSE_THAN_GUESSING = 2, 1.05
+# With `smooth`, a fit without it is tried too if one of its sweeps takes at most these nanoseconds.
+_LONGEST_ROUGH_SWEEP, _SWEEPS_ON_ALL_DATA = 1e8, 10
+
+
+def fit(
+    target: Any,
+    net: NetworkLike,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    init: Model | Mapping[str, Any] | None = None,
+    weights: ArrayLike | None = None,
+    ridge: float | None = None,
+    smooth: int | Sequence[int] | None = None,
+    tol: float | None = None,
+    restarts: int | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    executor: Any = None,
+    progress: ProgressCallback | None = None,
+) -> Model:
+    """Find the arrays that bring a network closest to a target.
+
+    `target` is an array, in which NaN or masked entries are missing, or else `Entries`, `Samples`,
+    a `Model` or a `Loss`. Inputs named in `fixed` keep those arrays, and those in `init` start from
+    them. `weights` multiply each observation's loss. Where data are missing, a prior is learnt,
+    unless `ridge` gives a fixed penalty; `smooth` names axes along which neighbours are alike.
+
+    The fit stops early once the relative error is at most `tol`, or after `time_limit` seconds. It
+    tries up to `restarts` further starts, on `executor` if there is one; by default, as many as the
+    problem seems to need.
+
+    >>> from tnlang.formats import cp
+    >>> model = fit(np.arange(24).reshape(3, 4, 2), cp((3, 4, 2), rank=3), tol=1e-3)
+    >>> model.stop_reason, model.arrays["U[1]"].shape
+    ('tol', (3, 3))
+    """
+    check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
+    restarts = None if restarts is None else whole_number("restarts", restarts, least=0)
+    seed, deadline = check_options(seed, time_limit, executor, progress)
+    with within_memory():
+        objective, net, start = _prepared(target, net, fixed, init, weights, ridge)
+        axes = as_axes(smooth, len(net.shape))
+        warn_of_gaps(objective)
+        rng = np.random.default_rng([seed, 0, 2])
+        if axes:
+            objective = as_entries(objective, is_learnt=ridge is None)
+        if axes or not objective.data.is_complete:
+            objective = objective.validated(rng)
+        stages = Stages(objective, net, start, tol, deadline, seed)
+        starts = Restarts(restarts, executor, progress)
+        try:
+            best = _fitted_smoothly(stages, starts, axes) if axes else starts.finished(stages)
+            if ridge is None and _needs_a_prior(objective, best):
+                objective = as_entries(objective, is_learnt=True).validated(rng)
+                best = starts.finished(replace(stages, objective=objective))
+        except KeyboardInterrupt:
+            if (so_far := starts.best_so_far()) is None:
+                raise
+            best = replace(so_far, reason="interrupted")
+        return finish(objective, best, tol)
+
+
+def _prepared(
+    target: Any, spec: NetworkLike, fixed: Any, init: Any, weights: Any, ridge: float | None
+) -> tuple[Objective, Network, Arrays]:
+    """The objective, the network with all its sizes, and the start in the objective's units."""
+    check_target(target)
+    net = as_network(spec)
+    size = net.num_parameters or math.inf
+    objective = objective_for(target, weights=weights, ridge=ridge, parameters=size)
+    data = objective.data
+    fixed = input_arrays(net, {} if fixed is None else fixed, "fixed")
+    init = init.arrays if isinstance(init, Model) else {} if init is None else init
+    init = {n: array for n, array in input_arrays(net, init, "init").items() if n not in fixed}
+    net = with_shapes(net, init | fixed, data.shape)
+    if len(fixed) == len(net.inputs):
+        cause = "all its inputs are fixed" if fixed else "all its nodes are constant or random"
+        raise DataError(f"the network has nothing to fit: {cause}")
+    check_size(net)
+    check_magnitudes(net, fixed)
+    # Zeros are a saddle that no solver leaves, so they count as no start.
+    init = {name: array for name, array in init.items() if array.any()}
+    if init:
+        dtype = np.result_type(data.dtype, *{array.dtype for array in (fixed | init).values()})
+        init = scaled(net, {n: a.astype(dtype) for n, a in init.items()}, init, 1 / data.unit)
+    return replace(as_array_if_small(objective), fixed=fixed), net, init
+
+
+def _needs_a_prior(objective: Objective, fit: Fit) -> bool:
+    """Whether held-out entries speak against least squares on an array whose gaps were filled."""
+    data, held_out = objective.data, objective.held_out
+    if not isinstance(data, FilledData) or fit.held_out_error is None or fit.reason == "time_limit":
+        return False
+    assert isinstance(held_out, EntriesData)
+    guessed = data.dense[*held_out.coordinates] - held_out.values
+    guessing = max(float(np.linalg.norm(guessed)) / held_out.reference, fit.error)
+    return fit.held_out_error > max(
+        min(_OVERFITTED * fit.error, _WORSE_THAN_GUESSING * guessing), 1e3 * EXACT
+    )
+
+
+def _fitted_smoothly(stages: Stages, starts: Restarts, axes: Sequence[int]) -> Fit:
+    """The network fitted to a smooth extension of the data, unless it does better without."""
+    objective = stages.objective
+    copies = smoothed(objective, axes, stages.deadline)
+    on_copy = replace(stages, objective=Objective(copies.training, fixed=objective.fixed), tol=None)
+    fitted = starts.finished(on_copy)
+    smooth = replace(judge(objective, fitted, "smooth"), reason=fitted.reason)
+    if objective.held_out is None or smooth.reason == "time_limit":
+        return smooth
+    is_affordable = stages.sweep_cost <= _LONGEST_ROUGH_SWEEP
+    rough = starts.best(stages, smooth) if is_affordable else stages.plain_answer() or smooth
+    if rough.score < smooth.score:
+        return stages.finished(rough, starts.observe)
+    schedule = Schedule(_SWEEPS_ON_ALL_DATA, deadline=stages.deadline)
+    whole = Objective(copies.whole, fixed=objective.fixed)
+    final = improve(whole, fitted, schedule)
+    return replace(smooth, arrays=final.arrays, history=fitted.history + smooth.history)

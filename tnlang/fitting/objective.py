@@ -1,0 +1,79 @@
+"""What a network is fitted to: data, a loss, a prior, and held-out data to judge by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tnlang.fitting.data.base import Data, ObservedProblem, time_of
+from tnlang.fitting.losses import Loss
+from tnlang.fitting.priors import Prior
+from tnlang.ir import Network
+from tnlang.model.tensor import Arrays, Tensor
+from tnlang.runtime import Memo, kernel
+
+
+@dataclass(frozen=True)
+class Objective:
+    """With no `loss` it is least squares, and errors are relative residuals."""
+
+    data: Data
+    loss: Loss | None = None
+    prior: Prior = field(default_factory=Prior)
+    held_out: Data | None = None
+    # The data before any were held out.
+    all_data: Data | None = None
+    # The inputs that keep these arrays.
+    fixed: Arrays = field(default_factory=dict)
+
+    def validated(self, rng: np.random.Generator) -> Objective:
+        """The same with some data held out, if there are enough."""
+        training, held_out = self.data.split(rng)
+        if held_out is None:
+            return self
+        return replace(self, data=training, held_out=held_out, all_data=self.data)
+
+    def on_all_data(self) -> Objective:
+        return replace(self, data=self.all_data or self.data, held_out=None, all_data=None)
+
+    def residual(self, tensor: Tensor) -> Objective:
+        """The objective of whatever is added to a tensor, with nothing held out."""
+        return replace(self, data=self.data.residual(tensor), held_out=None, all_data=None)
+
+    def free(self, net: Network) -> list[str]:
+        return [name for name in net.inputs if name not in self.fixed]
+
+    def error(self, tensor: Tensor) -> float:
+        if self.loss is None:
+            return self.data.error(tensor)
+        problem = self._observed(tensor.network)
+        predicted = problem.predict(problem.form.spread(tensor.arrays))
+        return self.loss.evaluate(predicted, problem.values)[0]
+
+    def downhill(self, tensor: Tensor, node: str, memo: Memo | None = None) -> np.ndarray:
+        """The way that the loss falls fastest when a node's array is zero. That array is not read.
+
+        For least squares it is the right-hand side of the node's normal equations.
+        """
+        problem = self.data.problem(tensor.network)
+        arrays = problem.form.spread(tensor.arrays)
+        if self.loss is None:
+            return problem.form.restore(node, problem.rhs(arrays, node, memo))
+        assert isinstance(problem, ObservedProblem)
+        _, gradient = self.loss.evaluate(np.zeros_like(problem.values), problem.values)
+        return problem.form.restore(node, problem.pull_back(-gradient, arrays, node, memo))
+
+    def sweep_cost(self, net: Network) -> float:
+        """Roughly the nanoseconds of one sweep, from the sizes alone."""
+        problem = self.data.problem(net)
+        nodes = problem.form.occurrences(self.free(net))
+        if self.loss is None:
+            return problem.sweep_cost(nodes)
+        flops = 3 * kernel(problem.form.network, calls=2).flops + 50 * self.data.observations
+        return time_of(flops, 8 + len(nodes))
+
+    def _observed(self, net: Network) -> ObservedProblem:
+        problem = self.data.problem(net)
+        assert isinstance(problem, ObservedProblem)
+        return problem

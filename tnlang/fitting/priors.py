@@ -1,0 +1,61 @@
+"""What a fit assumes of the arrays before it sees the data."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from tnlang.model.tensor import squared_norm
+
+
+class Prior(NamedTuple):
+    """By default none. A learnt one is Gaussian, with a mean and a covariance for each node."""
+
+    is_learnt: bool = False
+    # The root of a fixed penalty on the caller's arrays, over the norm of the caller's data.
+    ridge_root: Fraction | int = 0
+
+
+def learnt_prior(
+    folded: np.ndarray, gram: np.ndarray, ranks: list[int], least_energy: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the inverse covariance of a node's slices, estimated from the node itself.
+
+    Each unknown is measured by its effect on the predictions, which `gram` gives, so that neither
+    units nor the gauge matter. The variance is that of predictions of at least `least_energy`.
+    """
+    effects = gram.diagonal(0, 1, 2).real.sum(0)
+    effects = np.sqrt(effects + (1e-30 * effects.max() or 1.0))[:, None]
+    mean, fitted_share = _shrunk_mean(folded)
+    deviations = (folded - mean) * effects
+    variance = squared_norm(deviations) / deviations.size / (1 - fitted_share)
+    floor = least_energy / mean.size
+    precision = _precision_over_bonds(deviations, ranks) / max(variance, floor)
+    return mean, effects * precision * effects.T
+
+
+def _shrunk_mean(slices: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean slice as far as it stands out from zero, and the share of the freedom it takes."""
+    count, mean = len(slices), slices.mean(0)
+    if count == 1:
+        return 0 * mean, 0.0
+    signal, noise = abs(mean) ** 2, slices.var(0, ddof=1) / count
+    kept = np.maximum(signal - noise, 0) / np.maximum(signal, 1e-300)
+    return kept * mean, float(kept.mean()) / count
+
+
+def _precision_over_bonds(deviations: np.ndarray, ranks: list[int]) -> np.ndarray:
+    """A product of one inverse covariance for each bond, each pulled towards the identity."""
+    variance = squared_norm(deviations) / deviations.size
+    if not variance or deviations.size == max(ranks, default=deviations.size):
+        return np.eye(deviations.shape[1])  # one vector tells nothing of its own covariance
+    tensor, precision = deviations.reshape(len(deviations), *ranks, -1), np.eye(1)
+    for axis, rank in enumerate(ranks, start=1):
+        fibres = tensor.swapaxes(0, axis).reshape(rank, -1)
+        factor = np.linalg.inv(fibres @ fibres.conj().T / variance + rank * np.eye(rank))
+        precision = (precision[:, None, :, None] * factor[:, None]).reshape(
+            -1, len(precision) * rank
+        )
+    return precision * (squared_norm(deviations) / np.vdot(deviations, precision @ deviations).real)
