@@ -8,6 +8,7 @@ import pytest
 import tnlang as tn
 from tests.oracle import oracle
 from tests.strategies import arrays_for
+from tnlang.planning.planner import fastest_plan
 
 torch = pytest.importorskip("torch")
 from tnlang.torch import TensorNetworkLinear, compress_linear  # noqa: E402
@@ -118,6 +119,47 @@ def test_a_trained_layer_is_replaced_by_a_smaller_one():
     assert not layer.training
     assert layer.bias.data_ptr() != linear.bias.data_ptr()
     torch.testing.assert_close(layer(x), linear(x), atol=1e-2, rtol=0)
+
+
+def exported(layer, x):
+    free = {"features": {0: torch.export.Dim("batch")}}
+    return torch.export.export(layer, (x,), dynamic_shapes=free).module()
+
+
+def compiled(layer, _):
+    return torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("trace", [exported, torch.jit.trace, compiled])
+@pytest.mark.parametrize(("inputs", "net"), [(20, TRAIN), (6, MIXED)])
+def test_a_trace_serves_any_batch(trace, inputs, net):
+    layer = TensorNetworkLinear(inputs, 6, net if net is TRAIN else tn.parse(net))
+    traced = trace(layer, features(3, inputs))
+    for batch in (7, 1, 300):
+        x = features(batch, inputs).requires_grad_()
+        found, wanted = traced(x), x @ dense_weight(layer).float().T
+        torch.testing.assert_close(found, wanted)
+        torch.testing.assert_close(*[torch.autograd.grad(y.sum(), x) for y in (found, wanted)])
+
+
+def test_autocast_gives_the_dtype_that_linear_does():
+    layer, x = TensorNetworkLinear(20, 6, TRAIN), features(3, 20)
+    expected = layer(x)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer(x)
+        assert layer(x.bfloat16()).dtype == torch.nn.Linear(20, 6)(x).dtype
+    assert torch.equal(found, expected.bfloat16())
+    found.sum().backward()
+    assert layer.cores[0].grad.dtype == torch.float32
+
+
+def test_batches_of_like_size_share_a_plan():
+    layer = TensorNetworkLinear(20, 6, tn.formats.tt_matrix((2, 3), (4, 5), rank=2))
+    weight, before = dense_weight(layer).float(), fastest_plan.cache_info().misses
+    for batch in range(2, 100):
+        torch.testing.assert_close(layer(features(batch, 20)), features(batch, 20) @ weight.T)
+    assert fastest_plan.cache_info().misses - before <= 3
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from tnlang.backends.libraries import library_of
 from tnlang.errors import DataError
 from tnlang.extras import needs_extra
-from tnlang.ir import Index, Network, Node, Size, Tie, bind_shapes
+from tnlang.ir import Index, Network, Node, Size, Tie, bind_shapes, with_sizes
 from tnlang.model import Model
 from tnlang.runtime import Program, compile, random_arrays
+from tnlang.runtime.any_batch import for_any_batch
+from tnlang.runtime.sized import Options, SizedNetwork
 from tnlang.search import search
 from tnlang.syntax import NetworkLike, as_network
 
@@ -27,6 +30,9 @@ __all__ = ["TensorNetworkLinear", "compress_linear"]
 _FEATURES, _SAMPLE, _BATCH = "<features>", "<sample>", "<batch>"
 _PROBES = 32
 _HALF_PRECISION = (torch.float16, torch.bfloat16)
+_TRACED_BATCH = 256  # a trace keeps one plan for all sizes: this one's
+_EFFORT = 500
+_TORCH: Any = library_of(torch.empty(0))
 
 
 class TensorNetworkLinear(torch.nn.Module):
@@ -52,7 +58,13 @@ class TensorNetworkLinear(torch.nn.Module):
         self.network = as_network(network)
         if self.network.open_dims and len(self.network.output) == 2:
             self.network = bind_shapes(self.network, {}, (out_features, in_features))
-        self._product = compile(_applied_to_batch(self.network, out_features, in_features))
+        product = _applied_to_batch(self.network, out_features, in_features)
+        self._product = compile(product, effort=_EFFORT)
+        sized = with_sizes(product, {_BATCH: _TRACED_BATCH}), list(product.inputs)
+        self._traceable, constants = for_any_batch(
+            SizedNetwork(*sized, {}, Options(effort=_EFFORT), {}, _SAMPLE), _TORCH
+        )
+        self._constants = [torch.from_numpy(array) for array in constants]
         shapes = self.network.inputs
         self._names = list(shapes)
         self.cores = torch.nn.ParameterList(
@@ -101,21 +113,31 @@ class TensorNetworkLinear(torch.nn.Module):
         self._assign(arrays, torch.zeros(()))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if features.shape[-1:] != (self.in_features,):
+        if not torch.jit.is_tracing() and features.shape[-1:] != (self.in_features,):
             raise DataError(
                 f"the layer takes {self.in_features} features on the last axis, "
                 f"but the input has shape {tuple(features.shape)}"
             )
-        # A network has no empty index, so an empty batch goes through as one sample of zeros.
-        batch = features if features.numel() else features.reshape(-1, self.in_features).sum(0)
-        result = _like(self._product({**self._arrays(), _FEATURES: batch.flatten()}), features)
-        shape = (*features.shape[:-1], self.out_features)
-        result = (result if features.numel() else result[:0]).reshape(shape)
-        return result if self.bias is None else result + self.bias
+        # A program cannot be traced, and a network has no empty index.
+        if _TORCH.is_tracing() or not features.numel():
+            result = self._traceable_product(features)
+        else:
+            result = self._product({**self._arrays(), _FEATURES: features.reshape(-1)})
+        result = result.reshape(*features.shape[:-1], self.out_features)
+        if self.bias is not None:
+            result = result + self.bias
+        autocast = _TORCH.autocast_dtype(features.device)
+        if autocast is not None and result.dtype == torch.float32:
+            return result.to(autocast)
+        return _like(result, features)
 
     @property
     def weight(self) -> torch.Tensor:
         """The dense weight, computed anew. Gradients flow through it to the cores."""
+        if _TORCH.is_tracing() and self._names:
+            core = self.cores[0]
+            eye = torch.eye(self.in_features, dtype=core.dtype, device=core.device)
+            return _like(self._traceable_product(eye).reshape(-1, self.out_features).T, core)
         dense = torch.as_tensor(self._dense(self._arrays()))
         return _like(dense, next(self.parameters(), dense)).reshape(-1, self.in_features)
 
@@ -132,6 +154,16 @@ class TensorNetworkLinear(torch.nn.Module):
     @cached_property
     def _dense(self) -> Program:
         return compile(self.network)
+
+    def _traceable_product(self, features: torch.Tensor) -> torch.Tensor:
+        dtype, device = torch.float32, features.device
+        for array in (*self.cores, features):
+            dtype = torch.promote_types(dtype, array.dtype)
+        if any(constant.is_complex() for constant in self._constants):
+            dtype = torch.promote_types(dtype, torch.complex64)
+        arrays = [array.to(dtype) for array in (*self.cores, features)]
+        arrays += [constant.to(device, dtype) for constant in self._constants]
+        return _TORCH.without_autocast(device, self._traceable.run, arrays, _TORCH)
 
     def _arrays(self) -> dict[str, torch.Tensor]:
         return dict(zip(self._names, self.cores, strict=True))

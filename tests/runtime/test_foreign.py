@@ -109,3 +109,61 @@ def test_a_bound_tensor_serves_many_backward_passes():
     for _ in range(2):
         program(x=torch.ones(3)).backward()
     assert weight.grad.tolist() == [2, 2, 2]
+
+
+@pytest.fixture
+def like_a_gpu(monkeypatch):
+    def refuse(*_, **__):
+        raise TypeError("can't convert a device's tensor to numpy")
+
+    monkeypatch.setattr(torch.Tensor, "numpy", refuse)
+
+
+@pytest.mark.parametrize("size", [1.0, 1e-25, 1e25])
+def test_tensors_that_numpy_cannot_view(like_a_gpu, size):
+    program = tn.compile(tn.from_einsum("i,i,i->i", *[(3,)] * 3), order=[(0, 1), (0, 1)])
+    a = torch.tensor([size, 0, 1])
+    found = program(T=[a, a, torch.tensor([1 / size, 1, 2])])
+    assert found.tolist() == pytest.approx([size, 0, 2], rel=1e-5, abs=0)
+
+
+def test_a_captured_call_reads_no_value_and_copies_no_constant(like_a_gpu, monkeypatch):
+    chain = "hyperedge i : 2; node c(i) = [1, 2]; node a(i); for t in 1..20 { node E[t](i) = a }"
+    program, a = tn.compile(tn.parse(chain), effort=1), torch.ones(2)
+    program(a=a)
+    with monkeypatch.context() as capture:
+        capture.setattr(torch.Tensor, "is_cuda", True)
+        capture.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+        for name in ("item", "tolist", "__float__", "__int__", "__bool__"):
+            capture.setattr(torch.Tensor, name, lambda _: pytest.fail("a value was read"))
+        capture.setattr(torch, "asarray", lambda *_, **__: pytest.fail("a constant was copied"))
+        value = program(a=a)
+    assert value.item() == 3
+
+
+def test_a_constant_made_for_inference_serves_autograd():
+    program = tn.compile(tn.parse("edge i : 2; node a(i); node c(i) = [1, 2]"))
+    with torch.inference_mode():
+        program(a=torch.ones(2))
+    a = torch.ones(2, requires_grad=True)
+    program(a=a).backward()
+    assert a.grad.tolist() == [1, 2]
+
+
+def test_autocast_leaves_a_programs_precision_alone():
+    with torch.autocast("cpu", torch.float16):
+        value = tn.einsum("ij,jk->ik", torch.full((2, 2), 1e3), torch.full((2, 2), 1e3))
+    assert (value.dtype, value[0, 0].item()) == (torch.float32, 2e6)
+
+
+def test_torch_compile_runs_a_program_as_it_is():
+    program = tn.compile(tn.parse("leg i : 2; node a(i); node b(i) = a; scale 1e-40"))
+    compiled = torch.compile(lambda a: 2 * tn.einsum("i->", program(a=a)), backend="eager")
+    assert compiled(torch.full((2,), 1e25)).item() == pytest.approx(4e10, rel=1e-5)
+
+
+def test_autograd_through_logarithms_past_the_range():
+    program = tn.compile(tn.parse("leg b : 2; for t in 1..40 { node E[t](b) }"), effort=1)
+    rows = torch.tensor([[1e-9, 1e9]] * 40, requires_grad=True)
+    program.log(E=rows)[1].sum().backward()
+    torch.testing.assert_close(rows.grad, 1 / rows.detach(), rtol=1e-4, atol=0)

@@ -28,3 +28,20 @@ def test_an_intermediate_past_the_range():
     program = tn.compile(tn.parse("node a(); node b(); node c()"), order=[(0, 1), (0, 1)])
     a, c = jax.numpy.float32(1e30), jax.numpy.float32(1e-30)
     assert program(a=a, b=a, c=c).item() == pytest.approx(1e30, rel=1e-4)
+
+
+def test_slices_with_a_short_last_chunk_under_jit():
+    net = tn.formats.tt((7, 11, 13), 7)
+    program, arrays = tn.compile(net, effort=1, memory_limit=4600), tn.random_arrays(net)
+    found = jax.jit(program)({name: jax.numpy.asarray(array) for name, array in arrays.items()})
+    np.testing.assert_allclose(found, tn.compile(net, effort=1)(arrays), atol=1e-3)
+
+
+def test_logarithms_keep_their_range_under_jit():
+    program = tn.compile(tn.parse("leg b : 2; hyperedge h : 3; for t in 1..6 { node E[t](b, h) }"))
+    rows = jax.numpy.ones((6, 2, 3)) * jax.numpy.array([[1e-12], [1e12]])
+    log, gradient = jax.jit(jax.value_and_grad(lambda E: program.log(E=E)[1][0]))(rows)
+    assert log == pytest.approx(np.log(3e-72), rel=1e-6)
+    np.testing.assert_allclose(gradient[:, 0], 1e12 / 3, rtol=1e-5)
+    with pytest.raises(tn.DataError, match="inside a trace"):
+        jax.jit(lambda E: program.scaled(E=E))(rows)

@@ -115,3 +115,56 @@ def test_one_vanishing_gradient_leaves_the_others():
     program = tn.compile(tn.parse("node a(); node b(); node c()"))
     _, pullback = program.vjp(a=np.float32(1e30), b=np.float32(1e-25), c=np.float32(1e-25))
     assert pullback(1) == {"a": 0, "b": pytest.approx(1e5), "c": pytest.approx(1e5)}
+
+
+def test_a_nan_spoils_only_its_own_row():
+    rows = np.array([[1e-7] * 2] * 50 + [[1e7] * 2] * 50)
+    rows[20, 0] = np.nan
+    program = tn.compile(tn.parse("leg b : 2; for t in 1..100 { node E[t](b) }"), effort=1)
+    np.testing.assert_allclose(program(E=rows), [np.nan, 1])
+    mantissa, exponent = program.scaled(E=rows * 1e10)
+    np.testing.assert_allclose(mantissa * 10.0 ** (exponent - 1000), [np.nan, 1])
+
+
+def test_big_endian_complex_arrays():
+    assert not tn.einsum("ij,jk->ik", np.eye(100).astype(">c16"), np.zeros((100, 100))).any()
+
+
+def test_log_is_like_slogdet():
+    sign, log = tn.compile(tn.from_einsum("i,i->i", (3,), (3,))).log(
+        T=[[-2, 0, 1e-200], [3, 1, 1e-200]]
+    )
+    assert sign.tolist() == [-1, 0, 1]
+    np.testing.assert_allclose(log, [np.log(6), -np.inf, -400 * np.log(10)])
+
+
+def test_the_logarithm_of_zero_has_no_gradient():
+    _, pullback = tn.compile(tn.parse("leg i : 2; node a(i); node c()")).log_vjp(a=[0, 2], c=4)
+    assert pullback([0, 1])["c"] == 0.25
+    with pytest.raises(tn.DataError, match="cotangent of 0"):
+        pullback([1, 1])
+
+
+def test_a_cotangent_too_small_for_single_precision():
+    _, pullback = tn.compile(tn.parse("leg i : 2; node a(i); node c()")).vjp(
+        a=np.ones(2, "f4"), c=np.float32(1e30)
+    )
+    np.testing.assert_allclose(pullback([1, 1e-50])["a"], [1e30, 1e-20], rtol=1e-6)
+
+
+def test_a_tied_matrix_and_its_gradient_are_held_once():
+    net = tn.parse("""let N = 300; leg b : 3; hyperedge s[1..N] : 64; node A(s[1], s[2])
+        for t in 2..N-1 { node M[t](s[t], s[t+1]) = A }; for t in 1..N { node E[t](b, s[t]) }""")
+    rng = np.random.default_rng(0)
+    moves = np.asfortranarray(rng.dirichlet(np.ones(64), 64))
+    seen = rng.random((300, 3, 64)) * [[1], [1e-3], [1e-30]]
+    program = tn.compile(net, effort=1, memory_limit=12 * 10**6)  # each use of A is 33 kB
+    log, pullback = program.log_vjp(A=moves, E=seen)
+    state, wanted = np.ones((3, 64)), 0
+    for t, rows in enumerate(seen):
+        state = (state @ moves if t else state) * rows
+        wanted, state = wanted + np.log(state.sum(1)), state / state.sum(1, keepdims=True)
+    np.testing.assert_allclose(log, wanted, rtol=1e-12)
+    gradients = pullback(np.ones(3))
+    assert np.sum(moves * gradients["A"]) == pytest.approx(3 * 299)  # expected transitions
+    np.testing.assert_allclose(seen[-1] * gradients["E[300]"], state, rtol=1e-9)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import tnlang as tn
-from tnlang.runtime import slicing
+from tnlang.memory import room_in_cgroups
+from tnlang.runtime import Memo, kernel, slicing
 
 # Six tensors, all joined to each other: any order makes an intermediate far larger than they are.
 KNOT = tn.parse("""
@@ -167,3 +168,49 @@ def test_open_dims_keep_only_the_latest_random_arrays():
             program(x=np.ones(size))
 
     assert peak_of(call_at_many_sizes)[1] < 20 * 8 * 100 * 1040
+
+
+def test_gradients_count_against_the_limit():
+    net = tn.from_einsum("ia,ja,ij->", (500, 200), (500, 200), (500, 500))
+    arrays, limit = tn.random_arrays(net), 4 * 10**6  # the gradients take 3.6 MB
+    with pytest.raises(tn.LimitError, match="gradients take"):
+        tn.compile(net, memory_limit=limit // 2, effort=1).vjp(arrays)
+    program = tn.compile(KNOT, memory_limit=3 * LIMIT, effort=1)
+    arrays = tn.random_arrays(KNOT)
+    _, peak = peak_of(lambda: program.vjp(arrays)[1](np.ones(7)))
+    assert peak < 3 * LIMIT + 2**17
+
+
+def test_a_kernel_too_large_for_memory_is_sliced_or_refused(knot, monkeypatch):
+    for module in ("kernels", "sized"):
+        monkeypatch.setattr(f"tnlang.runtime.{module}.SURELY_AVAILABLE", 0)
+        monkeypatch.setattr(f"tnlang.runtime.{module}.default_limit", lambda: LIMIT)
+    compiled = kernel(KNOT, calls=1)
+    value, peak = peak_of(lambda: compiled(knot[0], Memo()))
+    np.testing.assert_allclose(value, knot[1], rtol=1e-9)
+    assert peak < LIMIT + 2**18
+    outer = tn.formats.cp((1000,) * 4, 1)
+    with pytest.raises(tn.LimitError, match="result alone"):
+        kernel(outer)(tn.random_arrays(outer))
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "names"),
+    [
+        ("0::/slurm/job/step", "", ("memory.max", "memory.current", "file")),
+        (
+            "4:memory:/slurm/job/step",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"),
+        ),
+    ],
+)
+def test_the_limits_of_enclosing_cgroups(tmp_path, line, folder, names):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"5:cpu:/other\n{line}\n")
+    job = tmp_path / "sys/fs/cgroup" / folder / "slurm/job"
+    (job / "step").mkdir(parents=True)
+    (job / "step" / names[0]).write_text("max\n")
+    for name, text in zip([*names[:2], "memory.stat"], [1000, 700, f"{names[2]} 200"], strict=True):
+        (job / name).write_text(f"{text}\n")
+    assert room_in_cgroups(tmp_path) == [500]

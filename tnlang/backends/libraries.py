@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -158,10 +159,14 @@ class _Torch(Library):
         return array
 
     def call(self, device: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self.without_autocast(device, function, *arguments)
+
+    def without_autocast(self, device: Any, function: Callable[..., Any], *arguments: Any) -> Any:
         if self.autocast_dtype(device) is None:
-            return super().call(device, function, *arguments)
+            return function(*arguments)
         with self.torch.autocast(device.type, enabled=False):
-            return super().call(device, function, *arguments)
+            return function(*arguments)
 
     def autocast_dtype(self, device: Any) -> Any:
         kind, torch = device.type, self.torch
@@ -210,6 +215,15 @@ def library_of(array: Any) -> Library:
         package = next(filter(_BY_PACKAGE.__contains__, packages), None)
         _by_class[kind] = NUMPY if package is None else _imported(_BY_PACKAGE[package], array)
     return _by_class[kind]
+
+
+def dynamo_escape() -> Any:
+    """While `torch.compile` reads Python code, a decorator that has a function run as it is.
+
+    Call it only if "torch._dynamo" is in `sys.modules`.
+    """
+    compiler = sys.modules["torch"].compiler
+    return compiler.disable if compiler.is_dynamo_compiling() else None
 
 
 def is_foreign(array: Any) -> bool:

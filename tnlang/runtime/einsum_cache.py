@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from sys import modules
 from typing import Any
 
 from tnlang.backends.base import Array
-from tnlang.backends.libraries import is_foreign
+from tnlang.backends.libraries import dynamo_escape, is_foreign
 from tnlang.errors import DataError
 from tnlang.runtime.executable import Executable
 from tnlang.runtime.inputs import as_array
@@ -26,6 +27,8 @@ def einsum(equation: str, *operands: Any) -> Array:
     >>> einsum("ij,j->i", [[1, 2], [3, 4]], [1, 1])
     array([3., 7.])
     """
+    if "torch._dynamo" in modules and (escape := dynamo_escape()):
+        return escape(einsum)(equation, *operands)
     try:
         executable = _executables[(equation, *map(signature_of, operands))]
     except (KeyError, AttributeError, TypeError):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 

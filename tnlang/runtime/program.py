@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from sys import modules
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 from tnlang.backends.base import Array
-from tnlang.backends.libraries import is_foreign
+from tnlang.backends.libraries import dynamo_escape, is_foreign
 from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, bind_shapes
@@ -118,6 +119,8 @@ class Program:
         return Program, (self.network, self._options, self._bound)
 
     def __call__(self, arrays: Arrays | None = None, /, **named: Any) -> Array:
+        if "torch._dynamo" in modules and (escape := dynamo_escape()):
+            return escape(self.__call__)(arrays, **named)
         executable, given = self._prepare(Executable, arrays, named)
         return executable(given)
 
@@ -128,6 +131,8 @@ class Program:
 
     def log(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, Array]:
         """Each entry's sign and the natural logarithm of its size, as `numpy.linalg.slogdet`."""
+        if "torch._dynamo" in modules and (escape := dynamo_escape()):
+            return escape(self.log)(arrays, **named)
         executable, given = self._prepare(Executable, arrays, named)
         return executable.log(given)
 
