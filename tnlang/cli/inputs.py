@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tnlang.ir.graph import family_of
 from tnlang.runtime.inputs import listed
 
 Arrays = dict[str, np.ndarray]
+Unlisted = Literal["zero", "missing"]
 
 
 def load_spec_or_model(path: str, overrides: Mapping[str, str]) -> tuple[Network, Arrays]:
@@ -40,7 +41,7 @@ def is_saved_start(output: str, start: str, net: Network) -> bool:
 
 
 def read_target(
-    data: str, features: str | None, unlisted: str | None, shape: Sequence[int | None] | None
+    data: str, features: str | None, unlisted: Unlisted | None, shape: Sequence[int | None] | None
 ) -> Any:
     """What `fit` and `search` work on. `unlisted` is the option, which overrules the file."""
     if not features and not io.is_model_file(data):
@@ -52,7 +53,7 @@ def read_target(
     return tn.Samples(io.read_array(features), io.read_array(data))
 
 
-def _as_entries(name: str, read: np.ndarray | io.Coordinates, unlisted: str | None) -> Any:
+def _as_entries(name: str, read: np.ndarray | io.Coordinates, unlisted: Unlisted | None) -> Any:
     if not isinstance(read, io.Coordinates):
         if unlisted:
             warnings.warn(f"{name}: it holds every entry, so --unlisted is ignored", stacklevel=1)
@@ -62,9 +63,10 @@ def _as_entries(name: str, read: np.ndarray | io.Coordinates, unlisted: str | No
             f"{name}: it does not say what its unlisted entries are; add --unlisted zero for a "
             "sparse tensor, such as FROSTT's, or --unlisted missing to complete it"
         )
-    if unlisted == "zero":
-        return read.to_dense()
-    return tn.Entries(read.indices, read.values, read.shape)
+    try:
+        return tn.Entries(read.indices, read.values, read.shape, unlisted)
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
 
 
 def read_named_arrays(net: Network, files: Mapping[str, str]) -> Arrays:

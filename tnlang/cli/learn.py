@@ -13,6 +13,7 @@ import tnlang as tn
 from tnlang import io, syntax
 from tnlang.cli import options
 from tnlang.cli.inputs import (
+    Unlisted,
     is_saved_start,
     load_spec_or_model,
     read_archive,
@@ -92,7 +93,7 @@ def fit(
     output: str | None,
     init: str | None,
     features: str | None,
-    unlisted: str | None,
+    unlisted: Unlisted | None,
     overrides: dict[str, str],
     scheduler: str | None,
     **fit_options: Any,
@@ -144,7 +145,7 @@ def search(
     output: str | None,
     write: bool,
     features: str | None,
-    unlisted: str | None,
+    unlisted: Unlisted | None,
     overrides: dict[str, str],
     scheduler: str | None,
     **search_options: Any,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -20,10 +21,12 @@ from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.filled import FilledData, observed_entries
 from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.data.samples import Features, SamplesData
+from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import as_weights, check_memory
 from tnlang.fitting.priors import Prior
 from tnlang.fitting.targets import Entries, Loss, Samples
+from tnlang.fitting.validation import position_keys
 from tnlang.ir import Network
 from tnlang.model.conversion import scaled_value
 from tnlang.model.intake import as_floats, check_number, input_arrays
@@ -37,6 +40,8 @@ _FEW_GAPS, _MOST_GAPS, _MOST_GAPS_IN_A_SLICE, _OBSERVATIONS_PER_PARAMETER = 0.01
 # The numbers that a fit holds for each one of an array, and for each position of an entry.
 _COPIES_OF_AN_ARRAY, _COPIES_OF_A_POSITION = 3, 6
 _SMALL_MODEL = 100_000
+# A sparse tensor is quicker to fit as an array if it is this small, or has so few zeros.
+_SMALL_SPARSE, _ZEROS_PER_NONZERO = 500_000, 15
 
 
 def check_target(target: Any) -> None:
@@ -60,7 +65,9 @@ def objective_for(
     data: Data
     norm: Unit
     loss = None
-    match target:
+    match target := _as_entries_if_sparse(target):
+        case Entries(unlisted="zero"):
+            data, norm = _from_sparse(target, weights, parameters)
         case Entries():
             weights = as_weights(weights, [target.values.shape])
             data, norm = _from_entries(target.indices.T, target.values, target.shape, weights)
@@ -157,6 +164,39 @@ def _from_entries(
     return EntriesData(
         coordinates.compress(is_seen, 1), values / unit, shape, unit, roots
     ), unit * scale
+
+
+def _as_entries_if_sparse(target: Any) -> Any:
+    """SciPy's sparse arrays. Its module is slow to import, and loaded if there are any."""
+    if not ((sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(target)):
+        return target
+    listed = target.tocoo(copy=True)
+    listed.sum_duplicates()
+    return Entries(np.stack(listed.coords).T, listed.data, listed.shape, "zero")
+
+
+def _from_sparse(target: Entries, weights: Any, parameters: float) -> tuple[Data, float]:
+    coordinates, values, shape = target.indices.T, target.values, target.shape
+    size = math.prod(shape)
+    is_small = size <= max(_SMALL_SPARSE, _ZEROS_PER_NONZERO * len(values))
+    if not (is_small or weights is not None or np.isnan(values).any()):
+        if not values.size:
+            coordinates, values = np.zeros((len(shape), 1), np.intp), np.zeros(1)
+        check_memory(f"{len(values):,} entries", _COPIES_OF_A_POSITION * coordinates.size)
+        unit = unit_of(values)
+        return SparseData(EntriesData(coordinates, values / unit, shape, unit)), unit
+    what = "a sparse tensor" + " with weights or missing entries" * (not is_small)
+    check_memory(f"{what}, as an array of shape {shape},", _COPIES_OF_AN_ARRAY * size)
+
+    def spread(listed: np.ndarray, unlisted: float) -> np.ndarray:
+        array = np.full(shape, unlisted, listed.dtype)
+        array.put(position_keys(coordinates, shape, range(len(shape))), listed)
+        return array
+
+    weights = as_weights(weights, [values.shape, shape])
+    if weights is not None and weights.shape == values.shape:
+        weights = spread(weights, 1)
+    return _from_array(spread(values, 0), weights, parameters)
 
 
 def _from_samples(samples: Samples, weights: np.ndarray | None) -> tuple[Data, float]:

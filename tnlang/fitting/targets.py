@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tnlang.errors import DataError
+from tnlang.fitting.validation import position_keys
 from tnlang.model.intake import as_coordinates, as_floats, as_shape
 
 
 class Entries:
     """Some entries of a tensor: `values[n]` is the one at `indices[n]`, counting from 0.
 
-    A NaN value is missing. An entry that is listed twice counts as two measurements.
+    A NaN value is missing, and so is every entry that is not listed; one that is listed twice
+    counts as two measurements. With `unlisted="zero"` they make a sparse tensor instead, in which
+    each position is listed at most once.
 
     >>> Entries([[0, 1], [2, 0]], [1.5, 4.0], shape=(3, 2))
     <Entries: 2 of shape (3, 2)>
     """
 
-    def __init__(self, indices: ArrayLike, values: ArrayLike, shape: Sequence[int]) -> None:
+    def __init__(
+        self,
+        indices: ArrayLike,
+        values: ArrayLike,
+        shape: Sequence[int],
+        unlisted: Literal["missing", "zero"] = "missing",
+    ) -> None:
+        if not isinstance(unlisted, str) or unlisted not in ("missing", "zero"):
+            raise DataError(f"unlisted must be 'missing' or 'zero', not {unlisted!r}")
+        self.unlisted = unlisted
         self.shape = as_shape(shape, "Entries")
         self.indices = as_coordinates(indices, self.shape).T
         self.values = as_floats(values, "values", missing=True)
@@ -30,9 +42,24 @@ class Entries:
                 f"{len(self.indices)} rows of indices need values of shape "
                 f"({len(self.indices)},), not {self.values.shape}"
             )
+        if unlisted == "zero":
+            self._check_distinct()
 
     def __repr__(self) -> str:
-        return f"<Entries: {len(self.values)} of shape {self.shape}>"
+        others = ", the others zero" if self.unlisted == "zero" else ""
+        return f"<Entries: {len(self.values)} of shape {self.shape}{others}>"
+
+    def _check_distinct(self) -> None:
+        keys = position_keys(self.indices.T, self.shape, range(len(self.shape)))
+        ordered = np.sort(keys)
+        for key in ordered[1:][ordered[1:] == ordered[:-1]]:
+            # Keys may be hashes, so the positions have the last word.
+            positions, counts = np.unique(self.indices[keys == key], axis=0, return_counts=True)
+            if counts.max() > 1:
+                raise DataError(
+                    f"position {tuple(positions[counts.argmax()].tolist())}, counting from 0, is "
+                    f"listed {counts.max()} times, but a sparse tensor has one value there"
+                )
 
 
 class Samples:

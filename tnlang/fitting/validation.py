@@ -32,7 +32,7 @@ def held_out_entries(
 ) -> np.ndarray:
     """Which entries to hold out. Copies of a position go together, and so may whole fibres."""
     axes = range(len(shape))
-    positions = _keys(coordinates, shape, axes)
+    positions = position_keys(coordinates, shape, axes)
     distinct, first = np.unique(positions, return_index=True)
     if (1 - SHIFTED_SHARE) <= len(distinct) / (size := math.prod(shape)) < 1:
         gaps = np.setdiff1d(np.arange(size), distinct, assume_unique=True)
@@ -41,7 +41,7 @@ def held_out_entries(
     held = held_out_groups(positions, rng, 1 - share)
     if share:
         across = [axis for axis in axes if axis not in along]
-        held |= held_out_groups(_keys(coordinates, shape, across), rng, share)
+        held |= held_out_groups(position_keys(coordinates, shape, across), rng, share)
     return held
 
 
@@ -77,7 +77,7 @@ def _missing_fibres(coordinates: np.ndarray, shape: tuple[int, ...]) -> tuple[li
 
     def excess(along: list[int]) -> float:
         across = [axis for axis in axes if axis not in along]
-        _, sizes = np.unique(_keys(coordinates, shape, across), return_counts=True)
+        _, sizes = np.unique(position_keys(coordinates, shape, across), return_counts=True)
         in_empty_fibres = size - len(sizes) * math.prod([lengths[axis] for axis in along])
         return in_empty_fibres / max(size - count, 1) - np.count_nonzero(sizes == 1) / count
 
@@ -91,7 +91,9 @@ def _missing_fibres(coordinates: np.ndarray, shape: tuple[int, ...]) -> tuple[li
     return along, share * bool(along)
 
 
-def _keys(coordinates: np.ndarray, shape: tuple[int, ...], axes: Sequence[int]) -> np.ndarray:
+def position_keys(
+    coordinates: np.ndarray, shape: tuple[int, ...], axes: Sequence[int]
+) -> np.ndarray:
     """A number for each position along some axes: the flat one, or past 2^63 a hash."""
     is_small = math.prod([shape[axis] for axis in axes]) < 2**63
     keys = np.zeros(coordinates.shape[1], np.int64)

@@ -168,13 +168,19 @@ class EntriesProblem(ObservedProblem):
     def sweep_cost(self, names: Sequence[str]) -> float:
         return time_of(3 * sum(min(self._flops(name)) for name in names), 3 * len(names))
 
+    def flops_of_a_pass(self, name: str) -> float:
+        """The work of one pull-back to a node."""
+        design = self._design(name)
+        looked_up = design.lookup.looked_up_per_entry
+        return len(self.values) * (2 * design.layout.unknowns + 10 * (looked_up + 10))
+
     def _flops(self, name: str) -> tuple[float, float]:
         """The work of solving for a node directly, and iteratively."""
         design, count = self._design(name), len(self.values)
         slices, order, lookup = design.layout.blocks, design.layout.unknowns, design.lookup
         # Looking a number up takes about as long as ten operations of a matrix product.
         rows = lookup.flops(count) + 10 * count * (lookup.numbers_per_entry + 10)
-        one_pass = count * (2 * order + 10 * (lookup.looked_up_per_entry + 10))
+        one_pass = self.flops_of_a_pass(name)
         return rows + count * order**2 + slices * order**2 * (order + 100), _PASSES * one_pass
 
     def _design(self, name: str) -> Design:

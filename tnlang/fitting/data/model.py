@@ -23,6 +23,14 @@ def inner_product(first: Tensor, second: Tensor) -> float:
     return float(value(two_layers(first.arrays, second.arrays)).real)
 
 
+def negated(tensor: Tensor) -> Tensor:
+    """Minus the tensor, in simple form."""
+    form = simple_form(tensor.network)
+    arrays = form.spread(tensor.arrays)
+    name = next(iter(arrays))
+    return Tensor(form.network, arrays | {name: -arrays[name]})
+
+
 class ModelData(Data):
     """Tensors in simple form that add up to one which is never formed."""
 
@@ -39,11 +47,7 @@ class ModelData(Data):
         return distance(self.terms[0], tensor)[0] if len(self.terms) == 1 else super().error(tensor)
 
     def residual(self, tensor: Tensor) -> Data:
-        form = simple_form(tensor.network)
-        negated = form.spread(tensor.arrays)
-        name = next(iter(negated))
-        negated[name] = -negated[name]
-        return ModelData([*self.terms, Tensor(form.network, negated)], self.unit)
+        return ModelData([*self.terms, negated(tensor)], self.unit)
 
     @cached_property
     def _energy(self) -> float:
@@ -63,7 +67,7 @@ class OverlapProblem(Problem):
     def squared_residual(self, arrays: Arrays) -> float:
         model = Tensor(self.form.network, arrays)
         own = inner_product(model, model)
-        squared = self.energy - 2 * sum(inner_product(model, t) for t in self._terms) + own
+        squared = self.energy - 2 * self._overlap_with(model) + own
         # The difference of squares cannot show an error below this.
         return max(squared, math.ulp(own))
 
@@ -104,6 +108,9 @@ class OverlapProblem(Problem):
                 flops += 4 * gram.layout.size * factor.shape[1]
             calls += 2 + 2 * len(gram.factors)
         return time_of(flops, calls)
+
+    def _overlap_with(self, model: Tensor) -> float:
+        return sum(inner_product(model, term) for term in self._terms)
 
     @cached_property
     def _overlaps(self) -> list[Overlap]:

@@ -1,0 +1,66 @@
+"""Data that are zero but for some listed entries, at a cost that follows the count of those."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tnlang.fitting.data.base import Data, time_of
+from tnlang.fitting.data.entries import EntriesData, EntriesProblem
+from tnlang.fitting.data.model import OverlapProblem, inner_product, negated
+from tnlang.ir import Network
+from tnlang.model.simple_form import SimpleForm, simple_form
+from tnlang.model.tensor import Arrays, Tensor, squared_norm
+from tnlang.runtime import Memo
+
+
+class SparseData(Data):
+    """The `listed` entries, each at a position of its own, plus any `terms` in simple form."""
+
+    def __init__(self, listed: EntriesData, terms: Sequence[Tensor] = ()) -> None:
+        self.listed, self.terms, self.unit, self.shape = listed, terms, listed.unit, listed.shape
+        arrays = [array for term in terms for array in term.arrays.values()]
+        self.dtype = np.result_type(listed.dtype, *{array.dtype for array in arrays})
+        self.observations = math.prod(self.shape)
+
+    def problem(self, net: Network, free: Collection[str] = ()) -> SparseProblem:
+        return SparseProblem(simple_form(net), self.terms, self._energy, self.listed.problem(net))
+
+    def residual(self, tensor: Tensor) -> Data:
+        return SparseData(self.listed, [*self.terms, negated(tensor)])
+
+    @cached_property
+    def _energy(self) -> float:
+        energy = squared_norm(self.listed.values)
+        for term in self.terms:
+            energy += 2 * _overlap(self.listed.problem(term.network), term.arrays)
+            energy += sum(inner_product(term, other) for other in self.terms)
+        return energy
+
+
+class SparseProblem(OverlapProblem):
+    """The Gram matrices are those of any complete data. Only the right-hand sides see entries."""
+
+    def __init__(
+        self, form: SimpleForm, terms: Sequence[Tensor], energy: float, listed: EntriesProblem
+    ) -> None:
+        super().__init__(form, terms, energy)
+        self._listed = listed
+
+    def rhs(self, arrays: Arrays, name: str, memo: Memo | None) -> np.ndarray:
+        listed = self._listed.rhs(arrays, name, memo)
+        return listed + super().rhs(arrays, name, memo) if self._terms else listed
+
+    def sweep_cost(self, names: Sequence[str]) -> float:
+        passes = sum(map(self._listed.flops_of_a_pass, names))
+        return super().sweep_cost(names) + time_of(3 * passes, 3 * len(names))
+
+    def _overlap_with(self, model: Tensor) -> float:
+        return _overlap(self._listed, model.arrays) + super()._overlap_with(model)
+
+
+def _overlap(listed: EntriesProblem, arrays: Arrays) -> float:
+    return float(np.vdot(listed.values, listed.predict(arrays)).real)
