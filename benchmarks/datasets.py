@@ -76,3 +76,51 @@ def with_missing(tensor: np.ndarray, observed: float, seed: int) -> np.ndarray:
     """A copy that keeps a random share of the entries, and has NaN for the others."""
     order = np.random.default_rng([seed, 1618]).permutation(tensor.size)
     return np.where(order.reshape(tensor.shape) < observed * tensor.size, tensor, np.nan)
+
+
+def _cycle(nodes: Sequence[int]) -> list[tuple[int, int]]:
+    return list(zip(nodes, [*nodes[1:], nodes[0]], strict=True))
+
+
+def _sparse_graph(count: int, loops: int, rng: np.random.Generator) -> list[tuple[int, ...]]:
+    """A random tree, and further edges between nodes that have fewer than four."""
+    pairs: list[tuple[int, ...]] = []
+    while len(pairs) < count - 1 + loops:
+        new = len(pairs) + 1
+        ends = (rng.integers(new), new) if new < count else rng.choice(count, 2, replace=False)
+        pair = tuple(sorted(map(int, ends)))
+        if pair not in pairs and all(sum(end in p for p in pairs) < 4 for end in pair):
+            pairs.append(pair)
+    return pairs
+
+
+def _with_inner_nodes(order: int, rng: np.random.Generator) -> list[tuple[int, ...]]:
+    """A sparse graph, and one or two internal nodes that join three others each."""
+    inner = range(order, order + 1 + (order > 6))
+    spokes = [(int(n), hub) for hub in inner for n in rng.choice(order, 3, replace=False)]
+    return [*_sparse_graph(order, 0, rng), *spokes]
+
+
+# For each kind of graph: the largest rank, and the ends of its bonds at some order.
+GRAPH_KINDS = {
+    "ring": (4, lambda n, _: _cycle(range(n))),
+    "grid": (3, lambda n, _: [(k, k + 1) for k in range(0, n - 1, 2)] + [(k, k + 2) for k in range(n - 2)]),
+    "wheel": (2, lambda n, _: _cycle(range(n)) + [(k, n) for k in range(0, n, 2)]),
+    "ring with a chord": (3, lambda n, rng: [*_cycle(range(n)), (0, int(rng.integers(2, n - 1)))]),
+    "two rings": (3, lambda n, _: _cycle(range(n // 2 + 1)) + _cycle(range(n // 2, n))),
+    "sparse": (3, lambda n, rng: _sparse_graph(n, 2, rng)),
+    "internal nodes": (2, _with_inner_nodes),
+    "ring with a hyperedge": (2, lambda n, _: [*_cycle(range(n)), (0, 2, 4)]),
+}  # fmt: skip
+
+
+def hidden_graph(number: int) -> tuple[str, np.ndarray, Bonds, int]:
+    """A loopy graph of order 6 to 8 with legs of size 3: its kind, tensor, bonds and parameters."""
+    rng = np.random.default_rng([number, 577])
+    kind = list(GRAPH_KINDS)[number % len(GRAPH_KINDS)]
+    order, (most, graph) = 6 + number % 3, GRAPH_KINDS[kind]
+    while True:
+        bonds = [(ends, int(rng.integers(2, most + 1))) for ends in graph(order, rng)]
+        tensor, size = hidden_tensor(bonds, number, (3,) * order)
+        if size < tensor.size / 3:  # or there is little structure to find
+            return kind, tensor, bonds, size
