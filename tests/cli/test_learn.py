@@ -142,7 +142,6 @@ def test_a_bad_output_is_refused_before_the_work(tnlang, monkeypatch, command, o
         ("fit x.npy ring.tn", 1, "(12, 10)"),
         ("fit inf.npy s.tn", 1, "inf"),
         ("fit s.tn x.npy", 1, "x.npy"),
-        ("search x.npy", 1, "tol"),
         ("search x.npy s.tn --budget 3", 1, "budget"),
         ("search x.npy --tol 0.1 --write", 2, "--write needs a SPEC"),
         ("search x.npy --tol -1", 2, "--tol"),

@@ -1,9 +1,9 @@
 import pytest
 
-from tnlang.search import auto
+from tnlang.search.tuning import TUNING
 
 
 @pytest.fixture
 def little_effort(monkeypatch):
     """For tests of what must hold however soon the hunt for a better model ends."""
-    monkeypatch.setattr(auto, "_EFFORT", auto._EFFORT / 20)
+    monkeypatch.setattr(TUNING, "effort", TUNING.effort / 20)

@@ -5,7 +5,7 @@ import pytest
 
 import tnlang as tn
 from benchmarks.datasets import gaussian_tensor
-from tnlang.search.task import Task
+from tnlang.search.run import Task
 
 MATRIX = "rank R = 3; leg i, j : 6; edge r : R; node A(i, r); node B(r, j)"
 RANK_TWO = gaussian_tensor(tn.parse(MATRIX, R=2), 0)

@@ -213,7 +213,6 @@ def test_a_spec_too_large_for_memory_is_refused():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "needs a goal"),
         ({"budget": 13}, "smallest model that this search can build has 14 parameters"),
         ({"budget": 2.5}, "budget must be a whole number"),
         ({"tol": -1}, "tol must be"),

@@ -1,4 +1,4 @@
-"""Structure search: loops over the moves of `tnlang.transforms` and the solvers of `fit`."""
+"""Structure search: strategies that chain the moves of `moves` and the fits of `fitting`."""
 
 from tnlang.search.searching import search
 

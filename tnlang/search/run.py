@@ -5,29 +5,93 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tnlang.fitting.starts import random_start
+from tnlang.fitting.driver import Fit, Schedule, improve, judge
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.restarts import Restarts
+from tnlang.fitting.solvers.bayesian import Sampling
+from tnlang.fitting.stages import Stages
+from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.ir import Network
 from tnlang.model.model import Step
+from tnlang.model.simple_form import is_tree
+from tnlang.model.tensor import Tensor
 from tnlang.runtime.executors import parallel_map
-from tnlang.search.candidate import Candidate
-from tnlang.search.goal import judged_error
-from tnlang.search.task import COOLING, Sweeps, Task
+from tnlang.search.cuts import CutRanks
+from tnlang.search.goal import Goal, judged_error
+from tnlang.search.moves.move import Frozen
+from tnlang.search.tuning import TUNING
+
+_FINISHING_SWEEPS = 150
 
 
-class OutOfTime(Exception):
-    """The deadline passed before a branch began."""
+def setup_cost(net: Network) -> float:
+    """The effort of compiling what one node of a new network needs."""
+    return 4e5 + 2.5e4 * len(net.nodes) * min(len(net.nodes), 16)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What all the branches of a search have in common."""
+
+    objective: Objective
+    goal: Goal
+    frozen: Frozen
+    # The effort of a sweep over the smallest model.
+    least_sweep: float
+    deadline: float = math.inf
+    cuts: CutRanks | None = None
+    # The same data with longer axes, for the models of that shape. Their errors compare directly.
+    padded: Objective | None = None
+
+    def objective_for(self, model: Tensor | Network) -> Objective:
+        is_padded = self.padded is not None and model.shape == self.padded.data.shape
+        return self.padded or self.objective if is_padded else self.objective
+
+    def effort_of(self, net: Network, sweeps: int) -> float:
+        return setup_cost(net) * len(net.nodes) + sweeps * self.objective_for(net).sweep_cost(net)
+
+    def fit(self, schedule: Schedule, start: tuple[Tensor, np.random.Generator]) -> Fit:
+        """Follow a schedule as far as it suits the data, the network and the cost of a sweep."""
+        (tensor, rng), net = start, start[0].network
+        objective, goal = self.objective_for(tensor), self.goal
+        # Held-out errors run higher than those of the fit, which must therefore go further.
+        tol = schedule.tol and schedule.tol / (10 if objective.held_out and not goal.is_loss else 1)
+        may_give_up = schedule.give_up and objective.held_out is None and not goal.is_loss
+        schedule = schedule._replace(tol=tol, give_up=may_give_up, deadline=self.deadline)
+        if objective.prior.is_learnt and schedule.cooling:  # there, sampling does the cooling
+            suited = schedule._replace(sweeps=0, sampling=Sampling())
+        else:
+            cooling = () if goal.is_loss or is_tree(net) else schedule.cooling
+            sweeps = schedule.sweeps + sum(count for _, count in cooling)
+            share = min(1, TUNING.longest_fit / (sweeps * objective.sweep_cost(net)))
+            suited = schedule._replace(
+                sweeps=math.ceil(share * schedule.sweeps),
+                cooling=[(ridge, math.ceil(share * count)) for ridge, count in cooling],
+            )
+        fit = improve(objective, tensor, suited, rng)
+        is_cut_short = fit.reason == "max_sweeps" or not suited.sweeps
+        if is_cut_short and not goal.is_loss and 0 < (tol or 0) < fit.error < TUNING.nearly_exact:
+            last = schedule._replace(sweeps=_FINISHING_SWEEPS, cooling=(), give_up=True)
+            finished = improve(objective, fit, last)
+            fit = replace(finished, history=fit.history + finished.history)
+        return fit
 
 
 # A line of search that can go on by itself. It returns the model that it ended on.
-Branch = Callable[["Run"], Candidate]
+Branch = Callable[["Run"], Fit]
 
 
 class Run:
-    """One line of search. It records each model that it is shown, and keeps the best."""
+    """One line of search. It records each model that it is shown, and keeps the best.
+
+    The history of a fit that it hands out is one row, which names the change that led there.
+    """
 
     def __init__(
         self,
@@ -35,16 +99,16 @@ class Run:
         rng: np.random.Generator,
         effort: float = math.inf,
         executor: Any = None,
-        observer: Callable[[Candidate], None] | None = None,
+        observer: Callable[[Fit], Any] | None = None,
     ) -> None:
         self.task, self.rng, self.effort, self.observer = task, rng, effort, observer
         self.history: list[Step] = []
         self.spent = 0.0
         self._executor = executor
-        self._best: Candidate | None = None
+        self._best: Fit | None = None
 
     @property
-    def best(self) -> Candidate:
+    def best(self) -> Fit:
         assert self._best is not None, "no model has been recorded"
         return self._best
 
@@ -56,46 +120,64 @@ class Run:
     def may_go_on(self) -> bool:
         return self.spent < self.effort and not self.is_late
 
-    def fit(self, candidate: Candidate, sweeps: Sweeps) -> Candidate:
-        return self.fit_all([candidate], sweeps)[0]
+    def improve(self, objective: Objective, tensor: Tensor, schedule: Schedule) -> Fit:
+        """Fit to something other than the task's data."""
+        fit = improve(objective, tensor, schedule._replace(deadline=self.task.deadline), self.rng)
+        share = len(schedule.free or tensor.arrays) / len(tensor.arrays)
+        self.spent += share * self.task.effort_of(tensor.network, 2 + len(fit.history))
+        return fit
 
-    def fit_all(self, candidates: Sequence[Candidate], sweeps: Sweeps) -> list[Candidate]:
-        """Improve the arrays of each candidate, and give it its errors, while there is time."""
-        executor = self._executor if len(candidates) > 1 else None
-        starts = zip(candidates, self.rng.spawn(len(candidates)), strict=True)
-        results = []
-        for result in parallel_map(executor, Task.fit, starts, (self.task, sweeps)):
-            results.append(result)
+    def fit(self, tensor: Tensor, change: str, schedule: Schedule) -> Fit:
+        return self.fit_all([(tensor, change)], schedule)[0]
+
+    def fit_all(self, trials: Sequence[tuple[Tensor, str]], schedule: Schedule) -> list[Fit]:
+        """Improve the arrays of each tensor, while there is time."""
+        executor = self._executor if len(trials) > 1 else None
+        starts = zip([tensor for tensor, _ in trials], self.rng.spawn(len(trials)), strict=True)
+        fits, shared = [], (self.task, schedule)
+        for fit, trial in zip(
+            parallel_map(executor, Task.fit, starts, shared), trials, strict=True
+        ):
+            fits.append(self._accounted(fit, trial[1], len(fit.history)))
             if self.is_late:
                 break
-        self.spent += sum(effort for _, effort in results)
-        return [candidate for candidate, _ in results]
+        return fits
 
-    def record(self, candidate: Candidate) -> Candidate:
-        self.history.append(Step(candidate.parameters, judged_error(candidate), candidate.change))
-        self._consider(candidate)
-        return candidate
+    def fit_afresh(self, net: Network, change: str, restarts: int = 0) -> Fit:
+        """Fit a network as `tn.fit` does, from its starts."""
+        task, starts = self.task, Restarts(restarts)
+        objective, seed = task.objective_for(net), int(self.rng.integers(2**32))
+        is_aimed = task.goal.is_loss or (task.goal.has_tol and task.goal.budget == math.inf)
+        tol = task.goal.tol if is_aimed and objective.held_out is None else None
+        fit = starts.best(Stages(objective, net, {}, tol, task.deadline, seed))
+        return self._accounted(fit, change, starts.sweeps)
 
-    def favour(self, candidate: Candidate) -> None:
+    def judge(self, tensor: Tensor, change: str) -> Fit:
+        """A tensor as it is, with its errors."""
+        fit = judge(self.task.objective_for(tensor), tensor, change)
+        self.spent += setup_cost(tensor.network) + 10 * math.prod(tensor.shape) ** (
+            self.task.objective.data.dense is not None
+        )
+        return labelled(fit, change)
+
+    def record(self, fit: Fit) -> Fit:
+        self.history += fit.history
+        self._consider(fit)
+        return fit
+
+    def favour(self, fit: Fit) -> None:
         """Let a model that was recorded win a tie with the best."""
-        self._best = min(candidate, self.best, key=self.task.goal.rank)
-
-    def fit_random(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
-        """Fit a network from random arrays."""
-        candidate = Candidate(net, random_start(self.task.target, net, self.rng).arrays, change)
-        return self.fit(candidate, Sweeps(sweeps, 1e-3, self.task.goal.tol, COOLING, hot=50))
-
-    def start(self, net: Network, change: str, sweeps: int = 30) -> Candidate:
-        return self.record(self.fit_random(net, change, sweeps))
+        self._best = min(fit, self.best, key=self.task.goal.rank)
 
     def aside(self, task: Task) -> Run:
         """A run on another task, which keeps books of its own."""
         return Run(task, self.rng, executor=self._executor, observer=self.observer)
 
-    def branch_out(self, branches: Sequence[Branch], effort: float) -> list[Candidate]:
+    def branch_out(self, branches: Sequence[Branch], effort: float) -> list[Fit]:
         """Follow branches that know nothing of each other, each with that much effort.
 
         The outcome is the same with any executor. Without one, each step shows up here at once.
+        Branches that run out of time give their best models, but no end.
         """
         observer = self.record if self._executor is None else None
         starts = zip(branches, self.rng.spawn(len(branches)), strict=True)
@@ -108,23 +190,35 @@ class Run:
             if best and not observer:
                 self.history += history
                 self._consider(best)
-        return ends
+        if None in ends:
+            raise OutOfTime
+        return list(filter(None, ends))
 
-    def _consider(self, candidate: Candidate) -> None:
-        if self._best is None or self.task.goal.prefers(candidate, self._best):
-            self._best = candidate
+    def _accounted(self, fit: Fit, change: str, sweeps: int) -> Fit:
+        self.spent += self.task.effort_of(fit.network, 1 + sweeps)
+        if fit.error <= self.task.goal.tol:  # sweeps only estimate it
+            fit = replace(fit, error=self.task.objective_for(fit).error(fit))
+        return labelled(fit, change)
+
+    def _consider(self, fit: Fit) -> None:
+        if self._best is None or self.task.goal.prefers(fit, self._best):
+            self._best = fit
         if self.observer:
-            self.observer(candidate)
+            self.observer(fit)
+
+
+def labelled(fit: Fit, change: str) -> Fit:
+    return replace(fit, history=(Step(fit.parameters, judged_error(fit), change),))
 
 
 def _follow(
     task: Task,
     effort: float,
-    observer: Callable[[Candidate], Any] | None,
+    observer: Callable[[Fit], Any] | None,
     start: tuple[Branch, np.random.Generator],
-) -> tuple[Candidate, Candidate | None, list[Step], float]:
-    branch, rng = start
+) -> tuple[Fit | None, Fit | None, list[Step], float]:
+    (branch, rng), end = start, None
     run = Run(task, rng, effort, observer=observer)
-    if run.is_late:
-        raise OutOfTime
-    return branch(run), run._best, run.history, run.spent
+    with suppress(OutOfTime), until(task.deadline):
+        end = None if run.is_late else branch(run)
+    return end, run._best, run.history, run.spent

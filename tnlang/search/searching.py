@@ -1,42 +1,53 @@
-"""`search`: checking the options, running a method, and making a model of the best candidate."""
+"""`search`: checking the options, running a method, and making a model of the best fit."""
 
 from __future__ import annotations
 
-import contextlib
 import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tnlang.errors import DataError
-from tnlang.fitting.driver import Fit
-from tnlang.fitting.intake import objective_for
+from tnlang.fitting.data.array import ArrayData
+from tnlang.fitting.data.filled import FilledData
+from tnlang.fitting.driver import Fit, Schedule
+from tnlang.fitting.intake import as_entries, objective_for
 from tnlang.fitting.objective import Objective
-from tnlang.fitting.options import check_magnitudes, check_options, check_size
+from tnlang.fitting.options import (
+    as_axes,
+    check_magnitudes,
+    check_options,
+    check_size,
+    within_memory,
+)
 from tnlang.fitting.results import finish, warn_of_gaps
+from tnlang.fitting.smoothing import smoothed
+from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.ir import Network, bind_shapes, evaluate
-from tnlang.ir.resizing import own_inputs, resizable_ranks
-from tnlang.model.model import Model, Step
-from tnlang.model.simple_form import is_tree
+from tnlang.model.intake import input_arrays
+from tnlang.model.model import Model
+from tnlang.model.tensor import Tensor
 from tnlang.progress import Progress, ProgressCallback
-from tnlang.search import seeds
-from tnlang.search.auto import auto
-from tnlang.search.candidate import Candidate
 from tnlang.search.goal import judged_error
-from tnlang.search.greedy import greedy
-from tnlang.search.naming import restated
-from tnlang.search.options import Outset, goal_for
-from tnlang.search.ranks import tune_ranks
-from tnlang.search.run import OutOfTime, Run
-from tnlang.search.spectra import cut_ranks
-from tnlang.search.task import COOLING, Sweeps, Task
-from tnlang.search.tidying import tidied
+from tnlang.search.moves.tidying import tidied
+from tnlang.search.outset import Outset, goal_for
+from tnlang.search.restating import restated
+from tnlang.search.run import Run, Task, labelled
+from tnlang.search.strategies import seeds
+from tnlang.search.strategies.auto import auto
+from tnlang.search.strategies.greedy import greedy
+from tnlang.search.strategies.padding import cropped
+from tnlang.search.strategies.ranks import tune_ranks
+from tnlang.search.strategies.smoothing import SMOOTHED, compress_copy, smooth_axes
+from tnlang.search.tuning import TUNING
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
-_FINAL_SWEEPS = 30
-_SPEC_SWEEPS, _SPEC_RESTARTS = 100, 5
+_FINAL_SWEEPS, _SPEC_RESTARTS = 30, 5
 
 
 def search(
@@ -47,6 +58,10 @@ def search(
     budget: int | None = None,
     method: str = "auto",
     factor_legs: bool | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    weights: ArrayLike | None = None,
+    ridge: float | None = None,
+    smooth: int | Sequence[int] | None = None,
     time_limit: float | None = None,
     executor: Any = None,
     seed: int = 0,
@@ -54,117 +69,181 @@ def search(
 ) -> Model:
     """Find the network with the fewest parameters within `tol`, or the least error in `budget`.
 
-    `target` is anything that `fit` takes. Completion and regression need neither goal, since they
-    are judged on held-out data. The search starts from `net` if there is one, and the model's
-    `source` is then that spec, rewritten. Long legs are factored if `factor_legs` is true, which
-    by default it is for the method "auto" without a spec.
+    `target` is anything that `fit` takes, and `fixed`, `weights`, `ridge` and `smooth` are as there.
+    With neither goal, held-out data choose the model. The search starts from `net` if there is one,
+    and the model's `source` is then that spec, rewritten. Long legs are factored, and padded if need
+    be, if `factor_legs` is true, which by default it is for the method "auto" without a spec.
 
     >>> data = np.multiply.outer(np.eye(4), np.eye(4))
     >>> search(data, tol=1e-6).network.num_parameters
     32
     """
     seed, deadline = check_options(seed, time_limit, executor, progress)
-    data = objective_for(target)
-    goal = goal_for(data, tol, budget)
-    authored = None if net is None else as_network(net)
-    spec = (
-        seeds.of_shape(data.data.shape)
-        if authored is None
-        else bind_shapes(authored, {}, data.data.shape)
-    )
-    outset = Outset(spec, authored is not None, method, factor_legs)
-    if (least := outset.smallest.num_parameters or 0) > goal.budget:
+    with within_memory():
+        objective, rng = (
+            objective_for(target, weights=weights, ridge=ridge),
+            np.random.default_rng(seed),
+        )
+        goal, shape = goal_for(objective, tol, budget), objective.data.shape
+        authored = None if net is None else as_network(net)
+        spec, given = _bound(authored, fixed, shape)
+        outset = Outset(spec, authored is not None, method, factor_legs, given)
+        _check_outset(outset, given, goal.budget)
+        axes = as_axes(smooth, len(shape))
+        warn_of_gaps(objective)
+        has_goal = tol is not None or budget is not None
+        objective = _with_held_out(replace(objective, fixed=given), has_goal, bool(axes), rng)
+
+        least_sweep = objective.sweep_cost(outset.smallest)
+        run = Run(
+            Task(objective, goal, outset.frozen, least_sweep, deadline), rng, executor=executor
+        )
+        if progress is not None:
+            run.observer = partial(_report, progress, run)
+        try:
+            with suppress(OutOfTime):
+                _search_data_and_copy(run, outset, axes, may_smooth=smooth is None)
+            reason, best = _stop_reason(run), _fitted_to_all(run)
+        except KeyboardInterrupt:
+            if not run.history:
+                raise
+            reason, best = "interrupted", run.best
+        stated = _in_the_authors_terms(best, outset, authored)
+        history = (*run.history, *labelled(best, "keep the best").history)
+        final = replace(
+            best, network=stated.network, arrays=stated.arrays, reason=reason, history=history
+        )
+        return finish(objective, final, tol)
+
+
+def _bound(
+    authored: Network | None, fixed: Any, shape: tuple[int, ...]
+) -> tuple[Network, dict[str, np.ndarray]]:
+    """The spec with all its sizes, and the fixed arrays."""
+    if authored is None:
+        if fixed:
+            raise DataError("fixed needs a spec, whose inputs it names")
+        return seeds.of_shape(shape), {}
+    given = input_arrays(authored, {} if fixed is None else fixed, "fixed")
+    return bind_shapes(authored, {name: array.shape for name, array in given.items()}, shape), given
+
+
+def _check_outset(outset: Outset, fixed: dict[str, np.ndarray], budget: float) -> None:
+    if len(fixed) == len(outset.spec.inputs):
+        raise DataError("the network has no input to fit")
+    if (least := outset.smallest.num_parameters or 0) > budget:
         raise DataError(
             f"a budget of {budget:,} is too small: "
             f"the smallest model that this search can build has {least:,} parameters"
         )
     check_size(outset.first if outset.is_authored else outset.smallest)
-    check_magnitudes(outset.first, {})
-    warn_of_gaps(data)
-
-    rng = np.random.default_rng(seed)
-    training = data if data.data.is_complete else data.validated(rng)
-    held_out = training.held_out
-    cuts = (
-        cut_ranks(data.data.dense, spec, goal.tol) if goal.is_exact and method == "auto" else None
-    )
-    least_sweep = training.sweep_cost(outset.smallest)
-    task = Task(training, held_out, goal, outset.frozen, least_sweep, deadline, cuts)
-    run = Run(task, rng, executor=executor)
-    if progress is not None:
-        run.observer = partial(_report, progress, run)
-    # Whenever the search is stopped after this, it has a model within the budget.
-    best = run.fit_random(outset.smallest, "start from the smallest model")
-    try:
-        stop_reason = _follow_method(run, outset, run.record(best))
-        best = run.best if held_out is None else _fitted_to_all(run, data)
-    except KeyboardInterrupt:
-        best, stop_reason = run.best, "interrupted"
-
-    best = _in_the_authors_terms(best, outset, authored)
-    history = (*run.history, Step(best.parameters, judged_error(best), "keep the best"))
-    fit = Fit(
-        best.net, best.arrays, best.error, best.held_out_error, reason=stop_reason, history=history
-    )
-    return finish(training, fit, tol)
+    check_magnitudes(outset.first, fixed)
 
 
-def _report(progress: ProgressCallback, run: Run, latest: Candidate) -> None:
-    best = run.best
-    progress(Progress(len(run.history), None, best.parameters, judged_error(best), latest.change))
+def _with_held_out(
+    objective: Objective, has_goal: bool, is_smooth: bool, rng: np.random.Generator
+) -> Objective:
+    """Full data with a goal need none held out. With no goal, those choose the model."""
+    data = objective.data
+    if is_smooth:
+        return as_entries(objective, is_learnt=not objective.prior.ridge_root).validated(rng)
+    if data.is_complete and has_goal:
+        return objective
+    if isinstance(data, ArrayData) and objective.loss is None:
+        training, held_out = FilledData(data.dense, np.zeros(0, int), data.unit).split(rng)
+    else:
+        training, held_out = data.split(rng)
+    if held_out is not None:
+        return replace(objective, data=training, held_out=held_out, all_data=data)
+    if data.is_complete:
+        raise DataError("nothing can be held out, so the search needs a goal: a tol or a budget")
+    return objective
 
 
-def _follow_method(run: Run, outset: Outset, smallest: Candidate) -> str:
-    """Run the search, and give the reason why it stopped."""
-    goal, first, start = run.task.goal, outset.first, smallest
+def _report(progress: ProgressCallback, run: Run, latest: Fit) -> None:
+    best, change = run.best if run.history else latest, latest.history[0].change
+    progress(Progress(len(run.history), None, best.parameters, judged_error(best), change))
+
+
+def _search_data_and_copy(run: Run, outset: Outset, axes: Sequence[int], may_smooth: bool) -> None:
+    """Search on the data, or on their smooth copy if that is asked for or predicts better."""
+    task = run.task
+    is_tried = may_smooth and outset.method == "auto" and task.objective.held_out is not None
+    found = smooth_axes(task.objective.data) if is_tried else ()
+    if not (axes or found):
+        return _follow_method(outset, run)
+    copy = smoothed(task.objective, axes or found, task.deadline)
+    if found:
+        with suppress(OutOfTime):
+            _follow_method(outset, run, rival=copy.held_out_error)
+    if axes or (
+        copy.held_out_error < judged_error(run.best) and not task.goal.is_reached(run.best)
+    ):
+        compress_copy(run, copy, partial(_follow_method, outset))
+
+
+def _follow_method(outset: Outset, run: Run, rival: float = math.inf) -> None:
+    goal, first = run.task.goal, outset.first
+    # However soon the search is stopped after this, it has a model within the budget.
+    start = smallest = run.record(run.fit_afresh(outset.smallest, "start from the smallest model"))
+    if goal.is_reached(smallest):
+        return
     can_start = outset.method != "greedy" or (first.num_parameters or 0) <= goal.budget
-    if not goal.is_reached(smallest) and outset.is_authored and can_start and first != smallest.net:
-        start = _fitted_spec(run, first, restart=outset.method != "auto")
-    if not goal.is_reached(smallest) and not run.is_late:
+    if outset.is_authored and can_start and first != smallest.network:
+        restarts = (
+            _SPEC_RESTARTS if outset.method != "auto" and goal.tol <= TUNING.nearly_exact else 0
+        )
+        start = run.record(
+            run.fit_afresh(first, "start from the spec", restarts * (not goal.is_loss))
+        )
+    with until(run.task.deadline):
+        if run.is_late:
+            return
         if outset.method == "ranks":
-            tune_ranks(run, start, resizable_ranks(outset.spec))
+            tune_ranks(run, first, start, outset.ranks)
         elif outset.method == "greedy":
             greedy(run, start)
         else:
-            with contextlib.suppress(OutOfTime):
-                own = tidied(start, outset.frozen) if outset.is_authored else None
-                auto(run, outset.spec, own, outset.may_factor)
+            auto(run, outset.spec, start if outset.is_authored else None, outset.may_factor, rival)
+
+
+def _stop_reason(run: Run) -> str:
+    goal = run.task.goal
     if run.is_late:
         return "time_limit"
     if goal.is_reached(run.best):
         return "tol"
-    return "budget" if run.task.held_out is None and goal.budget < math.inf else "converged"
+    return (
+        "budget" if run.task.objective.held_out is None and goal.budget < math.inf else "converged"
+    )
 
 
-def _fitted_spec(run: Run, net: Network, restart: bool) -> Candidate:
-    """Fit the author's network, however late it is. Loops can trap a start, so try a few."""
-    goal, model = run.task.goal, run.start(net, "start from the spec", _SPEC_SWEEPS)
-    for _ in range(_SPEC_RESTARTS if restart and goal.is_exact and not is_tree(net) else 0):
-        if not (goal.is_reached(model) or run.is_late):
-            model = min(model, run.start(net, "start again", _SPEC_SWEEPS), key=goal.rank)
-    return model
-
-
-def _fitted_to_all(run: Run, data: Objective) -> Candidate:
+def _fitted_to_all(run: Run) -> Fit:
     """The best model, refitted now that no data need be held out."""
     best, task = run.best, run.task
-    whole = run.aside(replace(task, target=data, held_out=None))
-    final = whole.fit(best, Sweeps(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=COOLING))
+    if task.objective.held_out is None or best.history[0].change == SMOOTHED or run.is_late:
+        return best
+    whole = run.aside(replace(task, objective=task.objective.on_all_data()))
+    schedule = Schedule(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=TUNING.cooling)
+    final = whole.fit(best, "refit", schedule)
     # Sampling is noisy, and must not lose a tolerance that was met.
     is_lost = task.goal.is_reached(best) and not task.goal.is_reached(final)
-    return best if is_lost else replace(best, arrays=final.arrays)
+    return best if is_lost or whole.is_late else replace(best, arrays=final.arrays)
 
 
-def _in_the_authors_terms(best: Candidate, outset: Outset, authored: Network | None) -> Candidate:
-    """The model with the spec's names, scale and text."""
+def _in_the_authors_terms(best: Tensor, outset: Outset, authored: Network | None) -> Tensor:
+    """The model with the spec's names, shape, scale and text."""
     spec, frozen = outset.spec, outset.frozen
     if outset.method == "ranks":
-        stated = replace(best, net=replace(best.net, scale=spec.scale))
+        stated = Tensor(replace(best.network, scale=spec.scale), best.arrays)
+    elif authored is not None:
+        stated = restated(tidied(best, frozen), spec, frozen, is_authored=True)
     else:
-        stated = restated(tidied(best, frozen), spec, frozen, outset.is_authored)
-    net, arrays = stated.net, dict(stated.arrays)
-    if (before := _scale_of(best.net)) != (after := _scale_of(net)):
-        name = own_inputs(net)[0]
+        legs = seeds.of_shape(best.shape)
+        return cropped(restated(tidied(best, frozen), legs, frozen, is_authored=False), spec.shape)
+    net, arrays = stated.network, dict(stated.arrays)
+    if (before := _scale_of(best.network)) != (after := _scale_of(net)):
+        name = frozen.free_nodes(net)[0]
         arrays[name] = arrays[name] * (before / after)
     if authored is not None and authored.source is not None:
         # A dim that the author left open stays so, if the arrays give its value back.
@@ -172,8 +251,9 @@ def _in_the_authors_terms(best: Candidate, outset: Outset, authored: Network | N
         open_dims = held.intersection(authored.open_dims)
         sizes = [replace(s, value=None) if s.name in open_dims else s for s in net.sizes]
         source = rewrite(authored.source, replace(net, sizes=tuple(sizes)))
-        net = replace(bind_shapes(parse(source), {}, spec.shape), source=source)
-    return replace(stated, net=net, arrays=arrays)
+        shapes = {name: array.shape for name, array in arrays.items()}
+        net = replace(bind_shapes(parse(source), shapes, spec.shape), source=source)
+    return Tensor(net, arrays)
 
 
 def _scale_of(net: Network) -> complex:

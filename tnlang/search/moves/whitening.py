@@ -18,7 +18,6 @@ from tnlang.model.environments import gram_factors
 from tnlang.model.simple_form import simple_form
 from tnlang.model.tensor import Tensor
 from tnlang.runtime import Memo
-from tnlang.search.candidate import Candidate
 
 _LEAST_DAMPING = 1e-11
 
@@ -51,8 +50,8 @@ class Whitening:
 class Metric:
     """The whitenings of one model's nodes, each computed when first asked for."""
 
-    def __init__(self, candidate: Candidate, damping: float = _LEAST_DAMPING) -> None:
-        self._candidate, self._damping = candidate, damping
+    def __init__(self, tensor: Tensor, damping: float = _LEAST_DAMPING) -> None:
+        self.tensor, self._damping = tensor, damping
         self._memo = Memo()
         self._grams: dict[str, list[tuple[tuple[str, ...], np.ndarray]]] = {}
         self._whitenings: dict[tuple[str, tuple[str, ...]], Whitening] = {}
@@ -65,10 +64,10 @@ class Metric:
         return self._whitenings[key]
 
     def _build(self, node: str, indices: Sequence[str]) -> Whitening:
-        net = self._candidate.net
         if node not in self._grams:
-            self._grams[node] = gram_factors(Tensor(net, self._candidate.arrays), node, self._memo)
-        extents = simple_form(net).network.extents  # which names a repeated index's second axis
+            self._grams[node] = gram_factors(self.tensor, node, self._memo)
+        # The simple form also names the second axis of a repeated index.
+        extents = simple_form(self.tensor.network).network.extents
         whitened: list[str] = []
         grams = []
         for links, gram in self._grams[node]:

@@ -1,11 +1,24 @@
-"""What a search may change in a spec."""
+"""A move before it is made, and the parts of a network that no move may touch."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from tnlang.ir import Network
 from tnlang.ir.resizing import own_inputs, resizable_bonds
+from tnlang.model.tensor import Tensor
+
+
+class Move(NamedTuple):
+    """A change to some nodes. It still applies after changes to the others."""
+
+    change: str
+    nodes: Sequence[str]
+    # The parameters that it adds or saves, and the squared error that each of them gains or loses.
+    parameters: int
+    price: float
+    apply: Callable[[Tensor], Tensor]
 
 
 class Frozen(NamedTuple):
@@ -21,9 +34,9 @@ class Frozen(NamedTuple):
         return [i.name for i in net.indices if i.kind != "leg" and i.name not in self.bonds]
 
 
-def frozen_parts(spec: Network) -> Frozen:
-    """What cannot be resized, and nodes that name an index twice, which no matrix can stand for."""
-    inputs = set(own_inputs(spec))
+def frozen_parts(spec: Network, fixed: Collection[str] = ()) -> Frozen:
+    """What is fixed or cannot be resized, and nodes that name an index twice."""
+    inputs = set(own_inputs(spec)).difference(fixed)
     nodes = {
         node.name
         for node in spec.nodes

@@ -11,16 +11,13 @@ import numpy as np
 from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
 from tnlang.search.spectra import cut_cost, rank_within, tails
+from tnlang.search.tuning import TUNING
 from tnlang.transforms.moves import factor_leg
 
 # The factors of some legs, slowest first.
 Factoring = dict[str, tuple[int, ...]]
 
-# The sizes that factors should be near, in the order in which they are tried.
-_GRAINS = (5.5, 4, 9)
 _MOST_LEGS = 24
-# The effort that looking for Kronecker structure may take.
-_MOST_EFFORT = 3e8
 
 
 def factored(net: Network, factoring: Mapping[str, Sequence[int]]) -> Network:
@@ -32,7 +29,7 @@ def factored(net: Network, factoring: Mapping[str, Sequence[int]]) -> Network:
 def even_factorings(net: Network) -> list[Factoring]:
     """For each of a few grains, the legs in factors of about that size."""
     factorings = []
-    for grain in _GRAINS:
+    for grain in TUNING.grains:
         factors = {leg: _even_factors(net.extents[leg], grain) for leg in legs_of(net)}
         factoring = {leg: sizes for leg, sizes in factors.items() if len(sizes) > 1}
         count = sum(map(len, factors.values()))
@@ -84,7 +81,7 @@ def sharp_factoring(net: Network, tensor: np.ndarray, tol: float) -> Factoring:
     best, least, effort = {}, 0.1, 0.0
     for cut in sorted(cuts, key=shorter_side):
         effort += cut_cost(tensor.size, shorter_side(cut))
-        if effort > _MOST_EFFORT:
+        if effort > TUNING.spectra_effort:
             break
         share = rank_within(tails(_fast_parts(tensor, cut), tol), tol**2) / shorter_side(cut)
         if share < least:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,10 +15,11 @@ from tnlang.fitting.stopping import EXACT
 from tnlang.ir import Network, evaluate
 from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
-from tnlang.search import seeds
-from tnlang.search.factoring import even_factorings, factored
-from tnlang.search.freedom import Frozen, frozen_parts
 from tnlang.search.goal import Goal
+from tnlang.search.moves.move import Frozen, frozen_parts
+from tnlang.search.restating import with_origins
+from tnlang.search.strategies import seeds
+from tnlang.search.strategies.factoring import even_factorings, factored
 from tnlang.transforms import moves
 
 METHODS = ("auto", "greedy", "ranks")
@@ -27,18 +29,15 @@ _LEAST_TOL = 1e-13
 _MARGIN = 1e-9
 
 
-def goal_for(target: Objective, tol: float | None, budget: int | None) -> Goal:
-    is_loss = target.loss is not None
+def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goal:
+    is_loss = objective.loss is not None
     check_number("tol", tol, -math.inf if is_loss else 0)
-    if budget is not None:
-        budget = whole_number("budget", budget)
-    elif tol is None and target.data.is_complete:
-        raise DataError("a search on full data needs a goal: give a tol, a budget or both")
+    most = math.inf if budget is None else whole_number("budget", budget)
     if is_loss:
-        return Goal(-math.inf if tol is None else tol, budget or math.inf)
+        return Goal(-math.inf if tol is None else tol, most, is_loss=True)
     # An error from inner products alone is known only to the square root of the rounding.
-    least = EXACT if tol is None or isinstance(target.data, ModelData) else _LEAST_TOL
-    return Goal(max((tol or 0) * (1 - _MARGIN), least), budget or math.inf)
+    least = EXACT if tol is None or isinstance(objective.data, ModelData) else _LEAST_TOL
+    return Goal(max((tol or 0) * (1 - _MARGIN), least), most)
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,7 @@ class Outset:
     is_authored: bool
     method: str
     factor_legs: bool | None
+    fixed: Collection[str] = ()
 
     def __post_init__(self) -> None:
         method = self.method
@@ -61,8 +61,6 @@ class Outset:
             raise DataError("the method 'ranks' needs a spec, whose ranks it changes")
         if method != "auto" and self.is_authored and self.factor_legs:
             raise DataError(f"the method '{method}' keeps a spec's nodes, so it cannot factor legs")
-        if not self.spec.inputs:
-            raise DataError("the network has no input to fit")
 
     @property
     def may_factor(self) -> bool:
@@ -72,7 +70,15 @@ class Outset:
 
     @cached_property
     def frozen(self) -> Frozen:
-        return frozen_parts(self.spec)
+        return frozen_parts(self.spec, self.fixed)
+
+    @cached_property
+    def ranks(self) -> dict[str, list[str]]:
+        """The ranks that the method "ranks" may change, with their bonds."""
+        held = {index for name in self.fixed for index in self.spec.node_by_name[name].indices}
+        return {
+            r: bonds for r, bonds in resizable_ranks(self.spec).items() if held.isdisjoint(bonds)
+        }
 
     @cached_property
     def first(self) -> Network:
@@ -80,18 +86,18 @@ class Outset:
         spec = self.spec
         if self.is_authored:
             scale = tuple([evaluate(factor, spec.size_values) for factor in spec.scale])
-            return replace(spec, scale=scale, source=None)
+            first = replace(spec, scale=scale, source=None)
+            return first if self.method == "ranks" else with_origins(first, self.frozen)
         factorings = even_factorings(spec) if self.may_factor and self.method == "greedy" else []
-        return seeds.rank_one(factored(spec, factorings[0]) if factorings else spec)
+        return seeds.graph(factored(spec, factorings[0]) if factorings else spec)
 
     @cached_property
     def smallest(self) -> Network:
         spec, net = self.spec, self.first
         if self.method == "auto" and not any(self.frozen):
             factorings = [{}, *(even_factorings(spec) if self.may_factor else [])]
-            options = [seeds.rank_one(factored(spec, each)) for each in factorings]
+            options = [seeds.graph(factored(spec, each)) for each in factorings]
             return min(options, key=lambda option: option.num_parameters or 0)
-        names = resizable_ranks(spec) if self.method == "ranks" else self.frozen.free_bonds(spec)
-        for name in names:
+        for name in self.ranks if self.method == "ranks" else self.frozen.free_bonds(net):
             net = moves.set_rank(net, name, 1)
         return net

@@ -1,4 +1,8 @@
-"""Stating a model in the terms of the spec that the search started from."""
+"""Stating a model in the terms of the spec that the search started from.
+
+Moves keep the names of whatever survives them. The author's parts get a mark before the first
+move, so that a name is an origin: no new part can come by one with the mark.
+"""
 
 from __future__ import annotations
 
@@ -6,34 +10,42 @@ import itertools
 import math
 import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tnlang.ir import Axes, Index, Network, Node, Size, names_in, verify
+from tnlang.ir.renaming import renamed
 from tnlang.model.simple_form import legs_of
-from tnlang.search.candidate import Candidate, is_leg
-from tnlang.search.freedom import Frozen
+from tnlang.model.tensor import Tensor
+from tnlang.search.moves.carrying import unfolded
+from tnlang.search.moves.move import Frozen
 from tnlang.transforms import moves
 
+_MARK = "@"
 # The families that new parts join, by preference: for bonds, in capitals, those of their ranks too.
 _FAMILIES = {"node": "GAUVW", "edge": "rebsq", "hyperedge": "hcmt"}
 
 
-def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool) -> Candidate:
+def with_origins(spec: Network, frozen: Frozen) -> Network:
+    """The spec with a mark on the name of each node and bond that a move could remove."""
+    free = {*frozen.free_nodes(spec), *frozen.free_bonds(spec)}
+    return renamed(spec, {name: _MARK * (name in free) + name for name in spec.names})
+
+
+def restated(model: Tensor, spec: Network, frozen: Frozen, is_authored: bool) -> Tensor:
     """The same model with the spec's names for all that has a counterpart there, and its scale.
 
     Legs are factored only where their factors ended on different nodes. The nodes of a spec that
     nobody wrote count for nothing.
     """
-    net = model.net
+    net = model.network
     base, parts = _with_needed_factors(spec, net)
     old_nodes = base.nodes if is_authored else ()
-    old_bonds = [index for index in base.indices if index.kind != "leg"]
     taken = set(re.findall(r"\w+", f"{spec.source} {base}")) if is_authored else set()
 
-    node_names = _matched_nodes(net, base, old_nodes, parts, frozen)
+    node_names = _node_origins(net, old_nodes, parts, frozen)
     new_nodes = _in_reading_order(net, node_names)
     node_names.update(zip(new_nodes, _members(_family("node", taken)), strict=False))
     order = [node.name for node in old_nodes] + [node_names[name] for name in new_nodes]
@@ -43,8 +55,8 @@ def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool)
         for index in net.indices
         if index.kind != "leg"
     }
-    matched = _matched_bonds(ends, base, old_bonds, order, frozen)
-    sizes, bonds = _declared_bonds(net, base, ends, matched, frozen, taken)
+    origins = _bond_origins(ends, base, order, frozen)
+    sizes, bonds = _declared_bonds(net, base, ends, origins, frozen, taken)
     parts |= {index.name: (bond,) for bond, index in bonds.items()}
 
     nodes, arrays = {}, {}
@@ -64,13 +76,13 @@ def restated(model: Candidate, spec: Network, frozen: Frozen, is_authored: bool)
             groups = [
                 [part for index in axis for part in parts[index]] for axis in nodes[name].axes
             ]
-            arrays[name] = np.asarray(model.unfolded(node.name, groups), order="C")
+            arrays[name] = np.asarray(unfolded(model, node.name, groups), order="C")
 
     kept = {index.name: index for index in bonds.values()}
     indices = [kept.pop(i.name, i) for i in base.indices if i.kind == "leg" or i.name in kept]
     ordered = tuple([nodes[name] for name in order if name in nodes])
     result = Network(sizes, (*indices, *kept.values()), ordered, base.output, base.scale)
-    return replace(model, net=verify(result), arrays=arrays)
+    return Tensor(verify(result), arrays)
 
 
 def _with_needed_factors(spec: Network, net: Network) -> tuple[Network, dict[str, tuple[str, ...]]]:
@@ -92,55 +104,37 @@ def _with_needed_factors(spec: Network, net: Network) -> tuple[Network, dict[str
     return base, parts
 
 
-def _matched_nodes(
-    net: Network,
-    base: Network,
-    old_nodes: Sequence[Node],
-    parts: dict[str, tuple[str, ...]],
-    frozen: Frozen,
+def _origins(names: Sequence[str], frozen: frozenset[str]) -> dict[str, str]:
+    return {name: name.removeprefix(_MARK) for name in names if name in frozen or _MARK in name}
+
+
+def _node_origins(
+    net: Network, old_nodes: Sequence[Node], parts: dict[str, tuple[str, ...]], frozen: Frozen
 ) -> dict[str, str]:
-    """A node is the old one whose legs it holds; one without legs, an old one without legs."""
-    legs = {n.name: {leg for leg in parts if parts[leg][0] in n.indices} for n in net.nodes}
+    """A new node takes the place of one that has gone if it holds a leg of that, or both hold none."""
 
-    def likeness(new: str, old: str) -> float:
-        if new in frozen.nodes or old in frozen.nodes:
-            return math.inf if new == old else 0
-        old_legs = {index for index in base.node_by_name[old].indices if is_leg(base, index)}
-        shared = len(legs[new] & old_legs) or not (legs[new] or old_legs)
-        return shared and 2 * shared + (new == old)
+    def legs_on(node: Node, is_old: bool) -> set[str]:
+        return {leg for leg in parts if (leg if is_old else parts[leg][0]) in node.indices} or {""}
 
-    return _matching(net.node_by_name, [node.name for node in old_nodes], likeness)
+    origins = _origins(list(net.node_by_name), frozen.nodes)
+    for new, old in itertools.product(net.nodes, old_nodes):
+        is_free = new.name not in origins and old.name not in origins.values()
+        if is_free and legs_on(new, is_old=False) & legs_on(old, is_old=True):
+            origins[new.name] = old.name
+    return origins
 
 
-def _matched_bonds(
-    ends: dict[str, list[int]],
-    base: Network,
-    old_bonds: Sequence[Index],
-    order: list[str],
-    frozen: Frozen,
+def _bond_origins(
+    ends: dict[str, list[int]], base: Network, order: list[str], frozen: Frozen
 ) -> dict[str, str]:
-    """A bond is the old one with the same ends, or else with the same name and some of them."""
-
-    def likeness(new: str, old: str) -> float:
-        if new in frozen.bonds or old in frozen.bonds:
-            return math.inf if new == old else 0
-        old_ends = sorted(map(order.index, base.ends[old]))
-        is_namesake = new == old and not set(old_ends).isdisjoint(ends[new])
-        return 2 * (old_ends == sorted(ends[new])) + is_namesake
-
-    return _matching(ends, [bond.name for bond in old_bonds], likeness)
-
-
-def _matching(
-    new: Iterable[str], old: Iterable[str], likeness: Callable[[str, str], float]
-) -> dict[str, str]:
-    """Pair names off, the most alike first."""
-    alike = {pair: score for pair in itertools.product(new, old) if (score := likeness(*pair))}
-    matched: dict[str, str] = {}
-    for first, second in sorted(alike, key=lambda pair: -alike[pair]):
-        if first not in matched and second not in matched.values():
-            matched[first] = second
-    return matched
+    """A new bond takes the place of one that has gone from between the same nodes."""
+    origins = _origins(list(ends), frozen.bonds)
+    gone = [i.name for i in base.indices if i.kind != "leg" and i.name not in origins.values()]
+    between = {tuple(sorted(map(order.index, base.ends[bond]))): bond for bond in gone}
+    for bond in ends:
+        if bond not in origins and (old := between.pop(tuple(sorted(ends[bond])), None)):
+            origins[bond] = old
+    return origins
 
 
 def _in_reading_order(net: Network, named: dict[str, str]) -> list[str]:
@@ -158,21 +152,21 @@ def _declared_bonds(
     net: Network,
     base: Network,
     ends: dict[str, list[int]],
-    matched: dict[str, str],
+    origins: dict[str, str],
     frozen: Frozen,
     taken: set[str],
 ) -> tuple[tuple[Size, ...], dict[str, Index]]:
     """The sizes of the result, and the declaration of each bond of `net`."""
-    sizes, values = _surviving_sizes(net, base, matched, frozen)
+    sizes, values = _surviving_sizes(net, base, origins, frozen)
     families = {kind: _family(kind, taken) for kind in ("edge", "hyperedge")}
     names = {kind: _members(family) for kind, family in families.items()}
     ranks = {kind: _members(family.upper()) for kind, family in families.items()}
     bonds = {}
     # New bonds go first, so that each has the same number as its rank.
-    for bond in sorted(ends, key=lambda bond: (bond in matched, ends[bond])):
+    for bond in sorted(ends, key=lambda bond: (bond in origins, ends[bond])):
         extent, kind = net.extents[bond], "edge" if len(ends[bond]) == 2 else "hyperedge"
-        if bond in matched:
-            index = base.index_by_name[matched[bond]]
+        if bond in origins:
+            index = base.index_by_name[origins[bond]]
         else:
             index = Index(next(names[kind]), "edge", "")
         if kind == "hyperedge":
@@ -187,13 +181,13 @@ def _declared_bonds(
 
 
 def _surviving_sizes(
-    net: Network, base: Network, matched: dict[str, str], frozen: Frozen
+    net: Network, base: Network, origins: dict[str, str], frozen: Frozen
 ) -> tuple[list[Size], dict[str, int | None]]:
     """A rank takes the commonest size among its bonds, and goes if all of them have gone."""
     extents: dict[object, list[int]] = {
         index.size: [] for index in base.indices if index.kind != "leg"
     }
-    for bond, old in matched.items():
+    for bond, old in origins.items():
         extents[base.index_by_name[old].size].append(net.extents[bond])
     fixed = {base.index_by_name[bond].size for bond in frozen.bonds}
     in_scale = {name for factor in base.scale for name in names_in(factor)}

@@ -1,0 +1,73 @@
+"""The rank that each cut of a tensor needs within a tolerance, against what a network offers.
+
+A network offers a cut the product of the sizes along its cheapest way to separate those legs.
+With less than a cut needs, no arrays can meet the tolerance. A network with generic arrays needs
+all that it offers, so one that offers more is not the one that made the data.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tnlang.ir import Network
+from tnlang.search.spectra import Spectra, rank_within
+
+_MOST_NODES = 14
+# The order of the Renyi entropies. A low one sees the small singular values, as a rank does.
+_ENTROPY_ORDER = 0.25
+
+
+class CutRanks:
+    """All ranks are held as their logarithms."""
+
+    def __init__(self, spectra: Spectra, legs: Sequence[str], tol: float) -> None:
+        cuts = range(1 << spectra.order)
+        self.legs = list(legs)
+        self.leg_sizes = np.log(
+            [spectra.size(1 << axis) for axis in range(spectra.order)], dtype="f"
+        )
+        ranks = [rank_within(spectra.tails(cut), tol**2) for cut in cuts]
+        self.needed = np.log(ranks, dtype="f")
+        self.is_full = ranks == [len(spectra.tails(cut)) - 1 for cut in cuts]
+        squares = [-np.diff(spectra.tails(cut))[: ranks[cut]] for cut in cuts]
+        self._entropies = np.log([(each**_ENTROPY_ORDER).sum() + 1e-300 for each in squares])
+
+    def mutual_information(self, first: int, second: int) -> float:
+        """That of two legs, given a set of the others, in the mean over all such sets."""
+        cuts = np.arange(len(self.needed))
+        is_apart = (cuts >> first ^ cuts >> second) & 1
+        return float((self._entropies * (2 * is_apart - 1)).mean())
+
+    def excess(self, crossing: np.ndarray) -> np.ndarray:
+        """What graphs offer each cut beyond its need, from the bonds that cross it: cut by graph."""
+        count = crossing.shape[1]
+        for axis, size in enumerate(self.leg_sizes):  # the cut may go through a leg instead
+            crossing = crossing.reshape(-1, 2, count << axis)
+            crossing = np.minimum(crossing, crossing[:, ::-1] + size)
+        return crossing.reshape(-1, count) - self.needed[:, None]
+
+    def excess_of(self, net: Network) -> np.ndarray | None:
+        """The same for one network, if it has these legs, each on one node, and is small."""
+        legs = {index.name for index in net.indices if index.kind == "leg"}
+        is_plain = legs == {*self.legs} and all(len(net.ends[leg]) == 1 for leg in legs)
+        if not is_plain or len(net.nodes) > _MOST_NODES:
+            return None
+        bit = {node.name: 1 << number for number, node in enumerate(net.nodes)}
+        sides = np.arange(1 << len(bit))
+        cuts, crossing = np.zeros(len(sides), int), np.zeros(len(sides), "f")
+        for name, nodes in net.ends.items():
+            ends = sum({bit[node] for node in nodes})
+            if name in legs:
+                cuts[sides & ends > 0] += 1 << self.legs.index(name)
+            else:
+                crossing[(sides & ends > 0) & (sides & ends < ends)] += math.log(net.extents[name])
+        least = np.full(len(self.needed), np.inf, "f")
+        np.minimum.at(least, cuts, crossing)
+        return self.excess(least[:, None])[:, 0]
+
+    def falls_short(self, net: Network) -> bool:
+        excess = self.excess_of(net)
+        return excess is not None and bool(excess.min() < -1e-4)

@@ -1,0 +1,80 @@
+"""Changes that keep a model's value, and leave it no larger and easier to fit."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from tnlang.model.svd import balanced_pair
+from tnlang.model.tensor import Tensor
+from tnlang.model.unfolding import fold, others, size_of, unfold
+from tnlang.search.moves import carrying
+from tnlang.search.moves.move import Frozen
+
+
+def tidied(tensor: Tensor, frozen: Frozen) -> Tensor:
+    """Remove the bonds of rank one, and fuse those that join the same nodes."""
+    net, seen = tensor.network, dict[tuple[str, ...], str]()
+    for bond in frozen.free_bonds(net):
+        if net.extents[bond] == 1:
+            tensor = carrying.remove_edge(tensor, bond)
+        elif (parallel := seen.setdefault(tuple(net.ends[bond]), bond)) != bond:
+            tensor = carrying.fuse_bonds(tensor, parallel, bond)
+    return tensor
+
+
+def merged_where_free(tensor: Tensor, frozen: Frozen) -> Tensor:
+    """Merge nodes for as long as that saves parameters."""
+    while True:
+        net = tensor.network
+        joined = (itertools.combinations(ends, 2) for ends in net.ends.values())
+        pairs = [pair for pair in itertools.chain(*joined) if frozen.nodes.isdisjoint(pair)]
+        free = frozen.free_nodes(net)
+        pairs += itertools.pairwise(sorted(free, key=lambda node: tensor.arrays[node].size)[:2])
+        savings = {pair: _merging_saves(tensor, frozen, pair) for pair in pairs}
+        best = max(savings, key=savings.__getitem__, default=None)
+        if best is None or savings[best] <= 0:
+            return tensor
+        tensor = tidied(carrying.merge_nodes(tensor, *sorted(best, key=free.index)), frozen)
+
+
+def _merging_saves(tensor: Tensor, frozen: Frozen, pair: tuple[str, str]) -> int:
+    net = tensor.network
+    summed = carrying.summed_within(net, pair)
+    if summed & frozen.bonds:
+        return 0
+    left = {index for node in pair for index in others(net, node, summed)}
+    return sum([tensor.arrays[node].size for node in pair]) - size_of(net, left)
+
+
+def balanced(tensor: Tensor, frozen: Frozen) -> Tensor:
+    """Give the slices at the ends of each bond equal norms, and make those of edges orthogonal.
+
+    This fixes the gauge that fitting leaves adrift. Whitenings and ridges depend on it.
+    """
+    net, arrays = tensor.network, dict(tensor.arrays)
+    for bond in frozen.free_bonds(net):
+        ends = net.ends[bond]
+        held = carrying.common(net, *ends) if len(ends) == 2 else (bond,)
+        shared = [index for index in held if index != bond]
+        groups = {node: [shared, others(net, node, held), [bond]] for node in ends}
+        stacks = [unfold(net, node, arrays[node], groups[node]) for node in ends]
+        if len(ends) == 2 and all(stack.shape[1] >= stack.shape[2] for stack in stacks):
+            stacks = balanced_pair(*stacks)
+        else:
+            norms = np.array([np.linalg.norm(stack, axis=1, keepdims=True) for stack in stacks])
+            stacks = list(map(np.multiply, stacks, equalising(norms)))
+        for node, stack in zip(ends, stacks, strict=True):
+            arrays[node] = fold(net, node, stack, groups[node])
+    return Tensor(net, arrays)
+
+
+def equalising(norms: np.ndarray) -> np.ndarray:
+    """Factors that make norms equal along the first axis and keep their product.
+
+    >>> equalising(np.array([1.0, 4.0]))
+    array([2. , 0.5])
+    """
+    logarithms = np.log(np.where(norms.all(axis=0), norms, 1.0))
+    return np.exp(logarithms.mean(axis=0) - logarithms)

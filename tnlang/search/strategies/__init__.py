@@ -1,0 +1,1 @@
+"""The ways to chain moves and fits into a search."""

@@ -1,0 +1,62 @@
+"""The fixed formats, brought to the goal. Whatever else happens, a search is as good as these."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from tnlang.fitting.data.model import ModelData
+from tnlang.fitting.driver import Fit
+from tnlang.ir import Network
+from tnlang.model.simple_form import legs_of
+from tnlang.search.run import Run
+from tnlang.search.strategies import seeds
+from tnlang.search.strategies.ranks import best_rank
+from tnlang.search.strategies.trees import Trees, trimmed
+from tnlang.search.tuning import TUNING
+
+_FORMATS = {"CP": seeds.cp, "a train": seeds.train, "a Tucker core": seeds.tucker}
+_MOST_AXES_OF_A_CORE = 12
+
+
+def size_to_beat(run: Run) -> float:
+    """No larger model can be the answer."""
+    goal = run.task.goal
+    return run.best.parameters if goal.is_reached(run.best) else goal.budget
+
+
+def floor_of_array(run: Run, spec: Network, trees: Trees) -> list[Fit]:
+    """Trees come from singular values. CP gets one fit, at the size that it would have to beat."""
+    fits = [trees.for_goal("the best tree")]
+    if len(seeds.long_legs(spec)) > 2:
+        fits.append(trees.for_goal("a Tucker core", TUNING.detour * size_to_beat(run)))
+        fits.append(trees.for_goal("a train", TUNING.detour * size_to_beat(run)))
+        most = min(size_to_beat(run), math.prod(spec.shape))
+        fits.append(best_rank(run, "CP", partial(seeds.cp, spec), most, from_top=True))
+    return list(filter(None, fits))
+
+
+def floor_by_fitting(run: Run, spec: Network, may_factor: bool, is_persistent: bool) -> list[Fit]:
+    """Each format at its best rank, after the given model if that is what the data are."""
+    order, data = len(seeds.long_legs(spec)), run.task.objective.data
+    fits = _given(run, data, spec, may_factor) if isinstance(data, ModelData) else []
+    count = 0 if order < 2 else 1 if order == 2 else 3 if order <= _MOST_AXES_OF_A_CORE else 2
+    for name, format_at in list(_FORMATS.items())[:count]:
+        if run.is_late:
+            break
+        is_bounded = size_to_beat(run) < math.inf and run.task.objective.held_out is None
+        most = min(size_to_beat(run), data.observations * (1 if data.is_complete else 2))
+        whole, run.effort = run.effort, run.spent + run.effort / 4
+        fit = best_rank(run, name, partial(format_at, spec), most, is_bounded, is_persistent)
+        run.effort = whole
+        fits += [fit] if fit else []
+    return fits
+
+
+def _given(run: Run, data: ModelData, spec: Network, may_factor: bool) -> list[Fit]:
+    """The model to recompress, rounded, if its legs are the spec's or may stand for their factors."""
+    given = data.terms[0]
+    lengths = [[net.extents[leg] for leg in legs_of(net)] for net in (given.network, spec)]
+    if lengths[0] != lengths[1] and not (may_factor and 1 not in lengths[0]):
+        return []
+    return [trimmed(run, run.record(run.judge(given, "start from the given model")))]

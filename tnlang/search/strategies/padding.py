@@ -1,0 +1,98 @@
+"""Lengthening the axes that do not factor well, and cutting a model back to the data's shape."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tnlang.fitting.data.filled import FilledData
+from tnlang.fitting.objective import Objective
+from tnlang.ir import Computed, Index, Names, Network, Node, apply, position, verify
+from tnlang.model.tensor import Tensor
+
+# Shorter axes gain nothing from factoring, and a prime up to the largest is a factor like any other.
+_SHORTEST_PADDED, _LARGEST_GOOD_PRIME = 23, 7
+
+
+def padded_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """An axis with a large prime factor grows to the next product of 2, 3 and 5.
+
+    >>> padded_shape((10007, 303, 384, 98, 11))
+    (10125, 320, 384, 98, 11)
+    """
+    return tuple([_padded_length(n) if n >= _SHORTEST_PADDED else n for n in shape])
+
+
+def _padded_length(length: int) -> int:
+    def has_no_prime_above(largest: int, number: int) -> bool:
+        return pow(math.factorial(largest), number.bit_length(), number) == 0
+
+    if has_no_prime_above(_LARGEST_GOOD_PRIME, length):
+        return length
+    return next(n for n in range(length, 2 * length) if has_no_prime_above(5, n))
+
+
+def padded(objective: Objective, shape: tuple[int, ...]) -> Objective:
+    """An array's objective at a larger shape. The new entries are free, and start as the last."""
+    array = objective.data.dense
+    assert array is not None
+    widths = [(0, new - old) for new, old in zip(shape, array.shape, strict=True)]
+    gaps = np.flatnonzero(np.pad(np.zeros(array.shape, bool), widths, constant_values=True))
+    longer = np.pad(array, widths, mode="edge")
+    guess = longer.take(gaps)
+    data = FilledData(longer, gaps, objective.data.unit, objective.data.reference)
+    data.dense.put(gaps, guess)
+    return replace(objective, data=data)
+
+
+def cropped(model: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """The first positions of each axis. The model's legs are named for their axes, as `i[2,1]`.
+
+    The factors of a padded axis become edges to formula nodes, each of which picks one digit of
+    the position. Together they are small however long the axis is.
+    """
+    net, arrays = model.network, dict(model.arrays)
+    names = Names(net.names)
+    for axis, length in enumerate(shape):
+        if length == net.shape[axis]:
+            continue
+        digits, leg = net.output[axis], Index(f"i[{axis + 1}]", "leg", length)
+        renamed, indices, pickers = {}, [leg], []
+        if len(digits) == 1:
+            (node,) = net.ends[leg.name]
+            arrays[node] = arrays[node].take(
+                range(length), net.node_by_name[node].axes.index(digits)
+            )
+        else:
+            place = net.shape[axis]
+            for digit in digits:
+                base = net.extents[digit]
+                place //= base
+                renamed[digit] = names.claim("d" + digit[1:])
+                indices.append(Index(renamed[digit], "edge", base))
+                value = apply("%", apply("//", apply("-", position(1), 1), place), base)
+                content = Computed(apply("==", value, apply("-", position(2), 1)))
+                pickers.append(
+                    Node(names.claim("D" + digit[1:]), ((leg.name,), (renamed[digit],)), content)
+                )
+        nodes = [
+            replace(
+                node, axes=tuple([tuple([renamed.get(i, i) for i in run]) for run in node.axes])
+            )
+            for node in net.nodes
+        ]
+        net = Network(
+            net.sizes,
+            tuple(
+                [
+                    new
+                    for i in net.indices
+                    for new in (indices if i.name == digits[0] else [i] * (i.name not in digits))
+                ]
+            ),
+            (*nodes, *pickers),
+            (*net.output[:axis], (leg.name,), *net.output[axis + 1 :]),
+        )
+    return Tensor(verify(net), arrays)
