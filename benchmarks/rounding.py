@@ -36,13 +36,13 @@ CASES = {
         Case("x + x", 100, 4, (40,), 1e-6),
         Case("x + y", 50, 10, (20, 20), 1e-4, decay=0.6),
         Case("x + y", 30, 8, (60, 60), 1e-10, decay=0.7),
-        Case("x + y", 40, 10, (30, 30), None, 30),
+        Case("x + y", 40, 10, (30, 30), None, 30, decay=0.7),
         Case("eight", 50, 10, (15,), 1e-8),
         Case("x * x", 30, 10, (10,), 1e-10),
         Case("x * y", 100, 4, (10, 10), 1e-4, decay=0.4),
-        Case("x * y", 20, 10, (10, 12), None, 20),
+        Case("x * y", 20, 10, (10, 12), None, 20, decay=0.4),
         Case("A @ x", 40, 4, (30, 4), 1e-6, decay=0.5),
-        Case("A @ x", 100, 2, (20, 5), None, 20),
+        Case("A @ x", 100, 2, (20, 5), None, 20, decay=0.4),
     ],
     "unseen": [
         Case("x + x", 60, 2, (16,), 1e-12),
@@ -52,8 +52,8 @@ CASES = {
         Case("eight", 100, 5, (10,), 1e-12),
         Case("x * x", 60, 5, (10,), 1e-5, decay=0.5),
         Case("x * y", 35, 6, (11, 10), 1e-9, decay=0.3),
-        Case("x * y", 50, 2, (10, 10), None, 12, decay=0.7),
-        Case("A @ x", 20, 8, (12, 10), None, 24),
+        Case("x * y", 50, 2, (10, 10), None, 12, decay=0.4),
+        Case("A @ x", 20, 8, (12, 10), None, 24, decay=0.4),
         Case("A @ x", 64, 2, (40, 3), 1e-10, decay=0.6),
     ],
 }
@@ -131,7 +131,8 @@ def quimb_runs(case, x, y):
 
     def lazily(method):
         layers = pair[1].apply(pair[0], contract=False)
-        return qtn.tensor_network_1d_compress(layers, method=method, **options)
+        chosen = {"max_bond": case.max_rank, "cutoff": 0.0} if "src" in method else options
+        return qtn.tensor_network_1d_compress(layers, method=method, **chosen)
 
     def cores_of(state):
         state.permute_arrays("lpr")
@@ -167,7 +168,7 @@ def compare(case, rng):
     exact = combined(case.job, first, second)
     error = (exact - rounded).norm() / (norm := exact.norm())
     assert abs(rounded.error - error) <= 1e-6 * error + 2e-13, (rounded.error, error)
-    runs = {"tnlang": ours}
+    runs, times = {"tnlang": ours}, {"tnlang": seconds_of(ours)}
     for settings, cores_of in (teneva_runs(case, x, y), quimb_runs(case, x, y)):
         for name, run in settings.items():
             theirs = as_model(cores_of(run())).reshape(exact.shape)
@@ -176,8 +177,7 @@ def compare(case, rng):
             if (
                 exact - theirs
             ).norm() <= goal * norm and theirs.parameters < 1.5 * rounded.parameters:
-                runs[name] = run
-    times = {name: seconds_of(run) for name, run in runs.items()}
+                runs[name], times[name] = run, seconds_of(run)
     rivals = sorted(times.keys() - {"tnlang"}, key=times.get)[:2]
     for name in ["tnlang", *rivals] * 3:
         times[name] = min(times[name], seconds_of(runs[name]))
@@ -189,9 +189,7 @@ def compare(case, rng):
 def speed(cases):
     # Once glibc has freed a block this large, it stops paging in every temporary array anew.
     np.ones(3_000_000).sum()
-    print(
-        "| Job | Shape | Ranks | Goal | Rank left | Error | tnlang | With no plans | Best peer | Lead |"
-    )
+    print("| Job | Shape | Ranks | Goal | Left | Error | tnlang | Cold | Best peer | Lead |")
     print("|---|---|---|---|---|---|---|---|---|---|")
     leads = []
     for case in cases:
@@ -208,7 +206,7 @@ def speed(cases):
     warm, cold = zip(*leads, strict=True)
     print(
         f"\nGeometric mean {statistics.geometric_mean(warm):.2f}x, least {min(warm):.2f}x; "
-        f"with no plans {statistics.geometric_mean(cold):.2f}x, least {min(cold):.2f}x"
+        f"cold {statistics.geometric_mean(cold):.2f}x, least {min(cold):.2f}x"
     )
 
 

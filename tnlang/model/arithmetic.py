@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -17,6 +18,7 @@ from tnlang.model.blocks import (
     extents_of,
     loose_tensor,
     tensor_of,
+    with_ranks_of,
 )
 from tnlang.model.editing import Editor, beside, plain
 from tnlang.model.magnitudes import times
@@ -51,17 +53,20 @@ def plus_number(tensor: Tensor, number: complex) -> Tensor:
     for name, (indices, array) in blocks.items():
         ones[name] = np.ones([host.extents[i] if i in legs else 1 for i in indices], array.dtype)
     ones = times(ones, number)
-    return direct_sum(host, [blocks, {n: Block(blocks[n].indices, ones[n]) for n in blocks}])
+    return direct_sum(host, blocks, {n: Block(blocks[n].indices, ones[n]) for n in blocks})
 
 
 def add(first: Tensor, second: Tensor) -> Tensor:
     """On the graph of either, if that holds the other; else on both graphs together."""
     first, second = plain(first), plain(second)
+    net, other = first.network, second.network
+    if _graph(net) == _graph(other) and connected(net) is net:
+        return direct_sum(net, blocks_of(first), blocks_of(second))
     for ours, theirs in ((first, second), (second, first)):
         sites = _Pair(ours, theirs).sites
         if sites:
             blocks = blocks_of(Tensor(sites.host, ours.arrays))
-            return direct_sum(sites.host, [blocks, sites.formed()])
+            return direct_sum(sites.host, blocks, sites.formed())
     return _switched_sum(_Pair(first, second))
 
 
@@ -91,21 +96,25 @@ def contracted(first: Tensor, second: Tensor, axes: int) -> Tensor:
     return loose_tensor([*pair.ours.values(), *pair.theirs.values()], (*kept, *pair.spare_axes))
 
 
-def direct_sum(host: Network, terms: Sequence[Blocks]) -> Tensor:
-    """The sum of terms with the nodes and indices of one connected graph. Their ranks add."""
+def direct_sum(host: Network, first: Blocks, second: Blocks) -> Tensor:
+    """The sum of two terms with the nodes and indices of one connected graph. Their ranks add."""
     legs, blocks = set(legs_of(host)), {}
-    for name, (indices, _) in terms[0].items():
-        arrays = [term[name].array for term in terms]
-        stops, windows = [0] * len(indices), []
-        for array in arrays:
-            starts = [0 if i in legs else stop for i, stop in zip(indices, stops, strict=True)]
-            stops = [start + size for start, size in zip(starts, array.shape, strict=True)]
-            windows.append(tuple(map(slice, starts, stops)))
-        total = np.zeros(stops, np.result_type(*arrays))
-        for window, array in zip(windows, arrays, strict=True):
-            total[window] = array if len(host.nodes) > 1 else total + array
+    for name, (indices, ours) in first.items():
+        theirs = second[name].array
+        if len(first) == 1:
+            total = np.asarray(ours + theirs)
+        else:
+            starts = [0 if i in legs else n for i, n in zip(indices, ours.shape, strict=True)]
+            stops = tuple(map(operator.add, starts, theirs.shape))
+            total = np.zeros(stops, np.promote_types(ours.dtype, theirs.dtype))
+            total[tuple(map(slice, ours.shape))] = ours
+            total[tuple(map(slice, starts, stops))] = theirs
         blocks[name] = Block(indices, total)
-    return tensor_of(blocks, host.output, host)
+    return with_ranks_of(blocks, host)
+
+
+def _graph(net: Network) -> tuple[object, ...]:
+    return net.nodes, net.output, [net.extents[leg] for leg in legs_of(net)]
 
 
 class _Pair:

@@ -14,7 +14,7 @@ from tnlang.model.magnitudes import moderate, times
 from tnlang.model.simple_form import network_of, separate
 from tnlang.model.tensor import Tensor
 from tnlang.runtime import Kernel, kernel
-from tnlang.transforms.rebuilding import rebuilt
+from tnlang.transforms.rebuilding import rebuilt, with_ranks
 
 
 class Block(NamedTuple):
@@ -29,9 +29,10 @@ def blocks_of(tensor: Tensor) -> Blocks:
     """Of a tensor whose network is plain."""
     extents, blocks = tensor.network.extents, {}
     for node in tensor.network.nodes:
-        indices = node.indices
-        shape = [extents[index] for index in indices]
-        blocks[node.name] = Block(indices, tensor.arrays[node.name].reshape(shape))
+        indices, array = node.indices, tensor.arrays[node.name]
+        if (shape := tuple(map(extents.__getitem__, indices))) != array.shape:
+            array = array.reshape(shape)
+        blocks[node.name] = Block(indices, array)
     return blocks
 
 
@@ -43,16 +44,20 @@ def tensor_of(blocks: Blocks, output: Axes, old: Network) -> Tensor:
 
 def with_arrays(net: Network, blocks: Blocks) -> Tensor:
     """Blocks that fit a plain network but for axes of size 1, with their axes as it has them."""
-    return Tensor(
-        net, {name: blocks[name].array.reshape(shape) for name, shape in net.inputs.items()}
-    )
+    arrays = {}
+    for node in net.nodes:
+        indices, array = blocks[node.name]
+        is_alike = tuple(zip(indices)) == node.axes
+        arrays[node.name] = array if is_alike else array.reshape(net.shape_of(node.axes))
+    return Tensor(net, arrays)
 
 
 def with_ranks_of(blocks: Blocks, net: Network) -> Tensor:
     """The same, on that network's graph with the blocks' own ranks."""
-    nodes = {node.name: node.indices for node in net.nodes}
-    extents = net.extents | extents_of(blocks.values())
-    return with_arrays(rebuilt(net, nodes, extents, net.output), blocks)
+    extents = extents_of(blocks.values())
+    return with_arrays(
+        with_ranks(net, {i: extents[i] for i in extents if i in net.extents}), blocks
+    )
 
 
 def extents_of(blocks: Iterable[Block]) -> dict[str, int]:

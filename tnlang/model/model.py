@@ -21,7 +21,7 @@ from tnlang.model.intake import as_coordinates, as_floats, check_number, input_a
 from tnlang.model.magnitudes import as_float, reciprocal
 from tnlang.model.precision import in_single, is_single, with_dtype
 from tnlang.model.sites import Product, in_layers
-from tnlang.model.tensor import Arrays, Tensor, as_double, dense_tensor, in_double
+from tnlang.model.tensor import Arrays, Tensor, as_double, copied, dense_tensor, in_double
 from tnlang.model.values import entries_at, value_of
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
@@ -89,7 +89,7 @@ class Model(Tensor):
     def arrays(self) -> Arrays:  # type: ignore[override]
         """Those of a product are formed only here: they can be far larger than its factors'."""
         assert self._product is not None
-        return _copies(self._product.arrays)
+        return copied(self._product).arrays
 
     @property
     def source(self) -> str:
@@ -226,7 +226,7 @@ class Model(Tensor):
         most = None if max_rank is None else whole_number("max_rank", max_rank)
         method = rounding.rounded_in_single if self._is_single else rounding.rounded
         tensor, error = method(self._value, float(tol or 0), most)
-        model = self._result(tensor)
+        model = self._result(tensor, is_fresh=True)
         model.error, model.met_goal = error, tol is None or error <= tol + rounding.ROUNDING
         model.stop_reason = None if tol is None else "tol" if model.met_goal else "tol_not_met"
         return model
@@ -278,7 +278,7 @@ class Model(Tensor):
             return self._made(Product(tensor.sites.copied()))
         is_single = self._is_single and (other is None or other._is_single)
         tensor = in_single(tensor) if is_single else in_double(tensor)
-        return self._made(tensor if is_fresh else Tensor(tensor.network, _copies(tensor.arrays)))
+        return self._made(tensor if is_fresh else copied(tensor))
 
     def _result_or_number(self, tensor: Tensor) -> Any:
         return self._result(tensor) if tensor.network.output else value_of(tensor)[()]
@@ -307,10 +307,6 @@ def _applied(first: Model | np.ndarray, second: Model | np.ndarray, axes: int) -
     if 0 in (shape := first.shape[:-axes] + second.shape[axes:]):
         return np.zeros(shape)
     return value_of(arithmetic.contracted(_to_run(first), _to_run(second), axes))
-
-
-def _copies(arrays: Arrays) -> Arrays:
-    return {name: array.copy() for name, array in arrays.items()}
 
 
 def _graph(net: Network) -> tuple[Any, ...]:

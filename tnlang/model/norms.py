@@ -79,7 +79,7 @@ def _norm_of_sum(terms: Sequence[Tensor], doubt: float) -> tuple[Fraction, Fract
     if laid and (tree_work <= dense_work or (are_trees and len(terms) == 1)):
         host, sites = laid[0].host, laid[0]
         if len(laid) > 1:
-            total = direct_sum(host, [term.formed() for term in laid])
+            total = direct_sum(host, *[term.formed() for term in laid])
             host, sites = total.network, own_sites(total.network, total)
         tree = as_tree(host)
         assert tree is not None

@@ -14,7 +14,7 @@ from tnlang.model.precision import in_single
 from tnlang.model.refitting import truncated_and_refitted
 from tnlang.model.sites import sites_of
 from tnlang.model.sweeps import truncated
-from tnlang.model.tensor import Tensor, in_double
+from tnlang.model.tensor import Tensor, copied, in_double
 from tnlang.model.trees import as_tree
 
 # An error this far above a tolerance meets it, as far as floats can tell.
@@ -22,12 +22,13 @@ ROUNDING = 1e-13
 
 
 def rounded(tensor: Tensor, tol: float, max_rank: int | None) -> tuple[Tensor, float]:
-    """The same graph with lower ranks, and its relative error. `max_rank` comes before `tol`."""
+    """New arrays of lower ranks on the same graph, and the error. `max_rank` overrules `tol`."""
     tensor, most = plain(tensor), max_rank or sys.maxsize
     net = tensor.network
-    tree = as_tree(net)
+    tree = as_tree(net, net.nodes[-1].name)  # so the cores of a train come out in their own order
     if tree is None:
-        return truncated_and_refitted(in_double(tensor), tol, most)
+        lowered, error = truncated_and_refitted(in_double(tensor), tol, most)
+        return copied(lowered), error
     blocks, error = truncated(sites_of(tensor, tree.network), tree, tol, lambda _: most)
     return with_ranks_of(blocks, net), error
 
@@ -38,5 +39,5 @@ def rounded_in_single(tensor: Tensor, tol: float, max_rank: int | None) -> tuple
     lowered = in_single(rounded(tensor, max(tol - share, share / 4), max_rank)[0])
     error, _ = distance(tensor, lowered)
     if error > tol > 0 and max_rank is None:
-        return tensor, 0.0
+        return copied(tensor), 0.0
     return lowered, error

@@ -16,14 +16,20 @@ from tnlang.model.tensor import squared_norm
 _OVERSAMPLING = 4
 _LARGE_SIDE = 300
 # A difference of squared norms that is this share of them has six digits left.
-_LEAST_RESOLVED_SHARE = 1e-9
+_LEAST_RESOLVED_SHARE = 1e-10
 # A Gram matrix tells which directions hold less than this share of the squared norm.
 _LEAST_GRAM_SHARE = 4e-15
+# And it finds those that hold more than this with all their digits.
+_LEAST_CLEAR_SHARE = 1e-4
 # A column this close to the span of the others is in it, as far as QR's own rounding can tell.
 _DEPENDENT = 2e-15
 # Singular values are kept above this share of the largest, so that none is divided by zero.
 _FLOOR = 1e-14
-_PANEL = 8
+# With columns of norm 1, the least squared singular values at which Cholesky serves for QR: with
+# eight digits left, and with all but two.
+_LEAST_ROUGH_SQUARE, _LEAST_EXACT_SQUARE = 1e-8, 0.01
+_TINY = 1e-290
+_FEW_NUMBERS, _PANEL = 5000, 8
 
 
 class Split(NamedTuple):
@@ -99,24 +105,37 @@ def balanced_pair(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     return [q_first @ (u * roots), q_second @ (vh.mT * roots)]
 
 
-def row_factor(matrix: np.ndarray) -> np.ndarray:
-    """F with `matrix = Q @ F` for orthonormal Q, and as few rows as rounding allows."""
+def row_factor(matrix: np.ndarray, may_be_rough: bool = False) -> np.ndarray:
+    """F with `|F @ v| = |matrix @ v|` for every v, and as few rows as rounding allows."""
     rows, columns = matrix.shape
-    if rows > columns:
+    tries_gram = may_be_rough and rows > columns
+    if (
+        tries_gram
+        and (rough := _cholesky(matrix.conj().T @ matrix, _LEAST_ROUGH_SQUARE)) is not None
+    ):
+        return rough
+    is_large = rows > columns and matrix.size > _FEW_NUMBERS
+    if is_large:
         packed = _lapack("geqrt", matrix.dtype)(min(_PANEL, columns), matrix)[0]
         matrix = packed[:columns] * _upper(columns, columns)
     # Each column is judged by its own size: a small one may meet a large partner.
-    sizes = abs(matrix).max(axis=0)
-    if rows > columns and (abs(matrix.diagonal()) > 1e3 * _DEPENDENT * sizes).all():
-        return matrix
-    sizes[sizes == 0] = 1
-    packed, pivots, *_ = _lapack("geqp3", matrix.dtype)(matrix / sizes)
-    rank = max(1, int(np.count_nonzero(abs(packed.diagonal()) > _DEPENDENT)))
+    sizes = np.maximum.reduce(abs(matrix), initial=_TINY)
+    matrix = matrix / sizes
+    if is_large:
+        rank = np.count_nonzero(abs(matrix.diagonal()) > 1e3 * _DEPENDENT)
+        if rank and abs(matrix[rank:]).max(initial=0) < _DEPENDENT:
+            return matrix[:rank] * sizes
+    packed, pivots, *_ = _lapack("geqp3", matrix.dtype)(matrix)
+    pivoted = abs(packed.diagonal())
+    rank = max(1, int(np.count_nonzero(pivoted > _DEPENDENT * pivoted[0])))
     return (packed[:rank] * _upper(rank, columns)).take(pivots.argsort(), 1) * sizes
 
 
-def orthonormal(matrix: np.ndarray) -> np.ndarray:
-    """The Q of a matrix that is no wider than it is tall."""
+def orthonormal(matrix: np.ndarray, gram: np.ndarray | None = None) -> np.ndarray:
+    """The Q of a matrix that is no wider than it is tall, whose Gram matrix may be at hand."""
+    factor = _cholesky(matrix.conj().T @ matrix if gram is None else gram, _LEAST_EXACT_SQUARE)
+    if factor is not None:
+        return np.asarray(matrix @ _lapack("trtri", factor.dtype)(factor, overwrite_c=True)[0])
     rows, columns = matrix.shape
     packed, panels, _ = _lapack("geqrt", matrix.dtype)(min(2 * _PANEL, columns), matrix)
     start = np.eye(rows, columns, dtype=matrix.dtype, order="F")
@@ -133,30 +152,40 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
     side, gram = tall.shape[1], tall.conj().T @ tall
     total = float(gram.trace().real) or 1.0
     if side <= most and _is_above(gram, (share + side * _LEAST_GRAM_SHARE) * total):
-        return orthonormal(matrix) if is_tall else np.eye(side, dtype=matrix.dtype), 0.0
-    rank = 0
+        return orthonormal(matrix, gram) if is_tall else np.eye(side, dtype=matrix.dtype), 0.0
     if share > _LEAST_GRAM_SHARE or side > most:
         squares, vectors = np.linalg.eigh(gram)
-        if squares[-1 - min(most, side - 1)] > _LEAST_RESOLVED_SHARE * total * (side > most) > 0:
-            rank = _rank(squares, share * total, most)
-        elif share > _LEAST_GRAM_SHARE:
-            turned = tall @ vectors  # its columns' norms hold, however the eigenvalues were rounded
-            rank = _rank(np.vecdot(turned.T, turned.T).real, share * total, most)
-        vectors = vectors[:, ::-1]
-    if not rank:
-        factor = row_factor(tall) if len(tall) > 1.5 * side else tall
-        _, values, adjoint = np.linalg.svd(factor, full_matrices=False)
-        rank, vectors = _rank(values[::-1] ** 2, share * total, most), adjoint.conj().T
-    basis = orthonormal(matrix @ vectors[:, :rank]) if is_tall else vectors[:, :rank]
-    return basis, squared_norm(basis @ (basis.conj().T @ matrix) - matrix) / total
+        cut = _dropped(squares, share * total, most)
+        if (lost := float(squares[:cut].sum()) / total) > _LEAST_RESOLVED_SHARE:
+            kept = vectors[:, : cut - 1 : -1]
+            return matrix @ (kept / squares[: cut - 1 : -1] ** 0.5) if is_tall else kept, lost
+        if share > _LEAST_GRAM_SHARE or squares[-most] > _LEAST_CLEAR_SHARE * total:
+            # The norms of these rows hold, however the eigenvalues were rounded.
+            turned = vectors.T @ tall.T
+            cut = _dropped(np.vecdot(turned, turned).real, share * total, most)
+            basis = orthonormal(turned[cut:].T) if is_tall else vectors[:, cut:]
+            rest = turned[:cut] - turned[:cut] @ basis.conj() @ basis.T if is_tall else turned[:cut]
+            return basis, squared_norm(rest) / total
+    factor = row_factor(tall) if len(tall) > 1.5 * side else tall
+    _, values, adjoint = np.linalg.svd(factor, full_matrices=False)
+    rank = len(values) - _dropped(values[::-1] ** 2, share * total, most)
+    kept = adjoint[:rank].conj().T
+    return orthonormal(matrix @ kept) if is_tall else kept, squared_norm(values[rank:]) / total
 
 
-def _rank(rising: np.ndarray, allowed: float, most: int) -> int:
-    dropped = int(rising.cumsum().searchsorted(allowed, "right"))
-    return max(1, min(len(rising) - dropped, most))
+def _dropped(rising: np.ndarray, allowed: float, most: int) -> int:
+    count = int(abs(rising).cumsum().searchsorted(allowed, "right"))
+    return min(max(count, len(rising) - most), len(rising) - 1)
 
 
-def _is_above(gram: np.ndarray, level: float) -> bool:
+def _cholesky(gram: np.ndarray, least: float) -> np.ndarray | None:
+    """The upper factor, if with columns of norm 1 no squared singular value is below `least`."""
+    if not _is_above(gram, least * gram.diagonal() + _TINY):
+        return None
+    return np.asarray(_lapack("potrf", gram.dtype)(gram)[0])
+
+
+def _is_above(gram: np.ndarray, level: float | np.ndarray) -> bool:
     """Whether every eigenvalue is, which Cholesky tells far sooner than they can be found."""
     lowered = gram.copy()
     lowered.reshape(-1)[:: len(gram) + 1] -= level

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,10 +29,22 @@ Choice = Callable[[str, np.ndarray], np.ndarray]
 _NOISE = 1e-30
 
 
+class _Side(NamedTuple):
+    """A site times the factors across all its edges but one, whose bundle gives the columns."""
+
+    matrix: np.ndarray
+    rows: list[str]
+    shape: tuple[int, ...]  # of the rows
+    bundle: tuple[int, ...]
+    exponent: int
+
+
 class Sweep:
     """The factors of some sites on a tree, each found when it is first needed."""
 
-    def __init__(self, sites: Sites, tree: Tree) -> None:
+    def __init__(self, sites: Sites, tree: Tree, is_rough: bool = False) -> None:
+        """Rough factors are quicker, and right to eight digits in every direction."""
+        self._is_rough = self._tries_gram = is_rough
         self._bundles, self._tree = sites.bundles, tree
         self._blocks = {
             name: moderate_blocks([Block(i, as_double(array)) for i, array in held])
@@ -53,30 +66,30 @@ class Sweep:
         return np.linalg.svd(product, compute_uv=False), first + second
 
     def project(self, choose: Choice | None = None) -> tuple[Blocks, int]:
-        """Blocks that are orthonormal towards the root, and the power of two that it lacks."""
+        """New blocks that are orthonormal towards the root, and the power of two that it lacks."""
         tree, blocks = self._tree, {}
         for node in tree.order[:-1]:
-            edge = tree.up[node]
-            rows, array, exponent = self._side(node, edge)
-            matrix = array.reshape(math.prod(array.shape[: len(rows)]), -1)
+            edge, outside = tree.up[node], (tree.parent(node), tree.up[node])
+            side = self._side(node, edge)
             if choose:
-                outside = _as_matrix(self._factor(tree.parent(node), edge)[0])
-                basis = choose(edge, moderate(matrix @ outside.T)[0])
-                del self._factors[tree.parent(node), edge]
+                weights = _as_matrix(self._factor(*outside)[0])
+                basis = choose(edge, moderate(side.matrix @ weights.T)[0])
+                del self._factors[outside]
             else:
-                basis = np.linalg.qr(matrix).Q
-            blocks[node] = Block((*rows, edge), basis.reshape(*array.shape[: len(rows)], -1))
-            self._keep(node, edge, basis.conj().T @ matrix, array.shape[len(rows) :], exponent)
+                basis = np.linalg.qr(side.matrix).Q
+            self._keep(node, edge, basis.conj().T @ side.matrix, side)
+            block = Block((*side.rows, edge), basis.reshape(*side.shape, -1))
+            indices = tree.network.node_by_name[node].indices
+            blocks[node] = Block(indices, np.ascontiguousarray(contract([block], indices)))
         blocks[tree.root], exponent = self._centre()
-        return {n.name: _ordered(blocks[n.name], n.indices) for n in tree.network.nodes}, exponent
+        return {name: blocks[name] for name in tree.network.node_by_name}, exponent
 
     def _centre(self) -> tuple[Block, int]:
-        root = self._tree.root
-        for edge, other in self._tree.neighbours[root].items():
+        for edge, other in self._tree.neighbours[self._tree.root].items():
             self._factor(other, edge)
-        rows, array, exponent = self._side(root, None)
-        array, shift = moderate(array)
-        return Block(tuple(rows), array), exponent + shift
+        side = self._side(self._tree.root, None)
+        array, shift = moderate(side.matrix.reshape(side.shape).copy())
+        return Block(tuple(side.rows), array), side.exponent + shift
 
     def _factor(self, node: str, edge: str) -> tuple[Block, int]:
         wanted, neighbours = [(node, edge)], self._tree.neighbours
@@ -85,42 +98,42 @@ class Sweep:
                 sides = [(far, e) for e, far in neighbours[near].items() if e != towards]
                 wanted += [side for side in sides if side not in self._factors]
             for near, towards in reversed(wanted):
-                rows, array, exponent = self._side(near, towards)
-                factor = row_factor(array.reshape(math.prod(array.shape[: len(rows)]), -1))
-                self._keep(near, towards, factor, array.shape[len(rows) :], exponent)
+                side = self._side(near, towards)
+                factor = row_factor(side.matrix, self._tries_gram)
+                # Dependent columns, which a Gram matrix cannot factor, come edge after edge.
+                self._tries_gram = self._is_rough and len(factor) == min(side.matrix.shape)
+                self._keep(near, towards, factor, side)
         return self._factors[node, edge]
 
-    def _keep(
-        self, node: str, edge: str, factor: np.ndarray, bundle: tuple[int, ...], exponent: int
-    ) -> None:
+    def _keep(self, node: str, edge: str, factor: np.ndarray, side: _Side) -> None:
         factor, shift = moderate(factor)
-        block = Block((f"<{edge}>", *self._bundles.get(edge, ())), factor.reshape(-1, *bundle))
-        self._factors[node, edge] = block, exponent + shift
+        block = Block((f"<{edge}>", *self._bundles.get(edge, ())), factor.reshape(-1, *side.bundle))
+        self._factors[node, edge] = block, side.exponent + shift
 
-    def _side(self, node: str, edge: str | None) -> tuple[list[str], np.ndarray, int]:
-        """A site times its factors but across one edge: the node's other indices, then a bundle."""
-        blocks, exponent = self._blocks[node]
-        blocks, neighbours, rows, labels = list(blocks), self._tree.neighbours[node], [], []
-        for index in self._tree.network.node_by_name[node].indices:
-            if index in neighbours and index != edge:
+    def _side(self, node: str, edge: str | None) -> _Side:
+        (site, exponent), neighbours = self._blocks[node], self._tree.neighbours[node]
+        indices = self._tree.network.node_by_name[node].indices
+        blocks, rows, labels = list(site), [index for index in indices if index != edge], []
+        for index in rows:
+            if index in neighbours:
                 factor, shift = self._factors[neighbours[index], index]
                 blocks.append(factor)
                 exponent += shift
-                rows.append(index)
-                labels.append(factor.indices[0])
-            elif index != edge:
-                rows.append(index)
-                labels.append(index)
-        output = [*labels, *(self._bundles.get(edge, ()) if edge else ())]
-        return rows, contract(blocks, output) if blocks else np.ones(()), exponent
+            labels.append(factor.indices[0] if index in neighbours else index)
+        bundle = self._bundles.get(edge, ()) if edge else ()
+        if not blocks:
+            return _Side(np.ones((1, 1)), rows, (), (), exponent)
+        if indices[:1] == (edge,):  # the order that the site has already needs no copy
+            array = contract(blocks, (*bundle, *labels))
+            columns, shape = array.shape[: len(bundle)], array.shape[len(bundle) :]
+            return _Side(array.reshape(math.prod(columns), -1).T, rows, shape, columns, exponent)
+        array = contract(blocks, (*labels, *bundle))
+        shape, columns = array.shape[: len(rows)], array.shape[len(rows) :]
+        return _Side(array.reshape(math.prod(shape), -1), rows, shape, columns, exponent)
 
 
 def _as_matrix(factor: Block) -> np.ndarray:
     return factor.array.reshape(len(factor.array), -1)
-
-
-def _ordered(block: Block, indices: tuple[str, ...]) -> Block:
-    return Block(indices, np.array(contract([block], indices), order="C"))
 
 
 def truncated(
@@ -137,5 +150,5 @@ def truncated(
         lost, remaining = lost + share * (1 - lost), remaining - 1
         return basis
 
-    blocks, exponent = Sweep(sites, tree).project(choose)
+    blocks, exponent = Sweep(sites, tree, is_rough=True).project(choose)
     return scaled_blocks(blocks, magnitude(1, exponent), tree.root), math.sqrt(lost)

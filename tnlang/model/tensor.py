@@ -41,6 +41,10 @@ def one_node(name: str, shape: tuple[int, ...]) -> Network:
     return Network((), legs, (Node(name, axes),), axes)
 
 
+def copied(tensor: Tensor) -> Tensor:
+    return Tensor(tensor.network, {name: array.copy() for name, array in tensor.arrays.items()})
+
+
 def in_double(tensor: Tensor) -> Tensor:
     """With any arrays of single precision made double."""
     return Tensor(tensor.network, {name: as_double(a) for name, a in tensor.arrays.items()})

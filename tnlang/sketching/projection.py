@@ -15,9 +15,9 @@ from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network
 from tnlang.memory import format_count
 from tnlang.model.tensor import Tensor
-from tnlang.runtime.sized import Options
 from tnlang.runtime.operands import ConstantStore
 from tnlang.runtime.program import Program
+from tnlang.runtime.sized import Options
 from tnlang.sketching.operands import as_operand, batches, holds_models
 from tnlang.sketching.variance import variance, worst_variance
 from tnlang.syntax import NetworkLike

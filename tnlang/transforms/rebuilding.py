@@ -1,68 +1,71 @@
-"""A network of inputs with a given graph, which keeps the names and sizes of an earlier one."""
+"""Networks of inputs with other ranks or another graph, which keep the names of an earlier one."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from tnlang.ir import Axes, Expression, Index, Input, Names, Network, Node, Size, names_in
-from tnlang.ir.resizing import free_ranks
+
+
+def with_ranks(net: Network, extents: Mapping[str, int]) -> Network:
+    """A network of inputs with other sizes for some bonds. A rank follows them if they agree.
+
+    >>> from tnlang import parse
+    >>> net = parse("rank R = 2; edge r, s : R; node A(r); node B(r, s); node C(s)")
+    >>> with_ranks(net, {"r": 3, "s": 3}).size_values, with_ranks(net, {"r": 3}).size_values
+    ({'R': 3}, {'R': 2, 'R2[1]': 3})
+    """
+    old, new = net.extents, net.extents | dict(extents)
+    if new == old:
+        return net
+    wanted: dict[Expression, int] = {}
+    fixed: set[Expression] = set(_feeding(net.sizes, net.indices))
+    for index in net.indices:
+        if wanted.setdefault(index.size, new[index.name]) != new[index.name] or index.kind == "leg":
+            fixed.add(index.size)
+    sizes, followers = list(net.sizes), set()
+    for at, size in enumerate(sizes):
+        if size.kind == "rank" and size.name in wanted and not (size.pinned or size.name in fixed):
+            followers.add(size.name)
+            if wanted[size.name] != net.size_values[size.name]:
+                sizes[at] = Size(size.name, "rank", wanted[size.name])
+    indices, names = list(net.indices), None
+    for at, index in enumerate(indices):
+        if new[index.name] != old[index.name] and index.size not in followers:
+            value: Expression = new[index.name]
+            if not isinstance(index.size, int):
+                names = names or Names(net.names)
+                sizes.append(Size(names.claim_member("R"), "rank", value))
+                value = sizes[-1].name
+            indices[at] = Index(index.name, index.kind, value)
+    kept = _in_use(sizes, indices) if names else tuple(sizes)
+    return Network(kept, tuple(indices), net.nodes, net.output)
 
 
 def rebuilt(
     old: Network, nodes: Mapping[str, tuple[str, ...]], extents: Mapping[str, int], output: Axes
 ) -> Network:
-    """Inputs with these indices. What `old` declares stays as it is wherever it still holds.
-
-    >>> from tnlang import parse
-    >>> old = parse("rank R = 2; leg i, j : 5; edge r : R; node A(i, r); node B(r, j)")
-    >>> nodes = {"A": ("i", "r"), "B": ("r", "j")}
-    >>> rebuilt(old, nodes, {"i": 5, "j": 5, "r": 3}, old.output).size_values
-    {'R': 3}
-    """
+    """Inputs with these indices. What `old` declares stays as it is wherever it still holds."""
     legs = {leg for axis in output for leg in axis}
     ends = Counter([index for indices in nodes.values() for index in indices])
-    values = _rank_values(old, {index: extents[index] for index in ends})
-    sizes = [Size(s.name, s.kind, values[s.name]) if s.name in values else s for s in old.sizes]
-    names = Names([*old.names, *ends, *nodes])
-    indices = []
-    for name in [*filter(ends.__contains__, old.index_by_name), *_new(ends, old)]:
-        before, extent = old.index_by_name.get(name), extents[name]
+    sizes, indices, names = list(old.sizes), [], Names([*old.names, *ends, *nodes])
+    for name in dict.fromkeys([*filter(ends.__contains__, old.index_by_name), *ends]):
+        index = old.index_by_name.get(name)
         kind: Literal["leg", "edge", "hyperedge"] = "leg"
         if name not in legs:
-            was_hyperedge = before is not None and before.kind == "hyperedge"
-            kind = "edge" if ends[name] == 2 and not was_hyperedge else "hyperedge"
-        size: Expression = extent
-        if before and (before.size in values or old.extents[name] == extent):
-            size = before.size
-        elif kind != "leg" and not (before and isinstance(before.size, int)):
-            size = names.claim_member("R")
-            sizes.append(Size(size, "rank", extent))
-        is_same = before and before.kind == kind and before.size == size
-        indices.append(before if before and is_same else Index(name, kind, size))
-    made = [_node(old, name, held) for name, held in nodes.items()]
-    return Network(_in_use(sizes, indices), tuple(indices), tuple(made), output)
-
-
-def _new(indices: Mapping[str, int], old: Network) -> list[str]:
-    return [index for index in indices if index not in old.index_by_name]
-
-
-def _rank_values(old: Network, extents: Mapping[str, int]) -> dict[str, int]:
-    """The ranks that change, because all their bonds take one new size."""
-    wanted: dict[Expression, set[int]] = {}
-    for index in old.indices:
-        if index.name in extents:
-            wanted.setdefault(index.size, set()).add(extents[index.name])
-    free = free_ranks(old)
-    values = {
-        rank: value
-        for rank in free & wanted.keys()
-        for value in wanted[rank]
-        if len(wanted[rank]) == 1
-    }
-    return {rank: value for rank, value in values.items() if value != old.size_values[rank]}
+            is_edge = ends[name] == 2 and (index is None or index.kind != "hyperedge")
+            kind = "edge" if is_edge else "hyperedge"
+        if kind == "leg" and (index is None or old.extents[name] != extents[name]):
+            index = Index(name, kind, extents[name])
+        elif index is None:
+            sizes.append(Size(names.claim_member("R"), "rank", extents[name]))
+            index = Index(name, kind, sizes[-1].name)
+        indices.append(index if index.kind == kind else Index(name, kind, index.size))
+    made = tuple([_node(old, name, held) for name, held in nodes.items()])
+    net = Network(_in_use(sizes, indices), tuple(indices), made, output)
+    return with_ranks(net, {name: extents[name] for name in ends})
 
 
 def _node(old: Network, name: str, indices: tuple[str, ...]) -> Node:
@@ -72,9 +75,13 @@ def _node(old: Network, name: str, indices: tuple[str, ...]) -> Node:
     return before if before.content == Input() else Node(name, before.axes)
 
 
-def _in_use(sizes: list[Size], indices: list[Index]) -> tuple[Size, ...]:
-    used = {name for index in indices for name in names_in(index.size)}
-    for size in reversed(sizes):
-        if size.name in used and size.value is not None:
-            used.update(names_in(size.value))
+def _feeding(sizes: Iterable[Size], indices: Iterable[Index]) -> list[str]:
+    """The sizes that others are computed from."""
+    formulas = [s.value for s in sizes if s.value is not None and not isinstance(s.value, int)]
+    formulas += [index.size for index in indices if not isinstance(index.size, (int, str))]
+    return [name for formula in formulas for name in names_in(formula)]
+
+
+def _in_use(sizes: Sequence[Size], indices: Sequence[Index]) -> tuple[Size, ...]:
+    used = {*[index.size for index in indices], *_feeding(sizes, indices)}
     return tuple([size for size in sizes if size.name in used])
