@@ -37,8 +37,9 @@ def slice_numbers(coordinates: np.ndarray, places: Sequence[Place]) -> np.ndarra
     """Each entry's row-major position over some legs. `coordinates` has a row for each axis."""
     numbers = np.zeros(coordinates.shape[1], np.intp)
     for axis, stride, size in places:
+        digits = coordinates[axis] // stride if stride > 1 else coordinates[axis]
         numbers *= size
-        numbers += coordinates[axis] // stride % size
+        numbers += digits % size if digits.max(initial=0) >= size else digits
     return numbers
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,8 +41,20 @@ def runs_of(numbers: np.ndarray) -> Runs:
     before = (np.arange(len(slices)) - (np.cumsum(rows) - rows)[slices]) * length
     padding = np.arange(length) >= (counts[slices] - before)[:, None]
     entries = np.zeros(padding.shape, np.intp)
-    entries[~padding] = np.argsort(numbers, kind="stable")
+    entries[~padding] = _stable_order(numbers, len(counts))
     return Runs(entries, padding, slices)
+
+
+def _stable_order(numbers: np.ndarray, bound: int) -> np.ndarray:
+    """A sort of numbers that carry their own positions is several times as quick as `argsort`."""
+    bits = len(numbers).bit_length()
+    if bound.bit_length() + bits > 63:
+        return np.argsort(numbers, kind="stable")
+    packed = numbers << bits
+    packed |= np.arange(len(numbers))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
 
 
 class Design:
@@ -61,7 +74,7 @@ class Design:
         self.layout = Layout(net, name, legs, self.lookup.links)
         self.runs = runs(places_of(net, legs))
         self._numbers = [numbers(p).take(self.runs.entries) for p in self.lookup.places]
-        self._values = self.runs.of(values)[..., None]
+        self._given, self._values = values, self.runs.of(values)[..., None]
         self._roots = None if roots is None else self.runs.of(roots)[..., None]
 
     def equations(self, arrays: Arrays, memo: Memo) -> Equations:
@@ -82,15 +95,25 @@ class Design:
 
     def pull_back(self, cotangent: np.ndarray, arrays: Arrays, memo: Memo | None) -> np.ndarray:
         """For each slice, the sum of its conjugate rows times `cotangent`. No row is formed."""
-        tables, factors = self.lookup.tables(arrays, memo), self.runs.of(cotangent.conj())
+        arranged = self._values[..., 0] if cotangent is self._given else self.runs.of(cotangent)
+        tables, factors = self.lookup.tables(arrays, memo), arranged.conj()
         if self._roots is not None:
-            factors *= self._roots[..., 0]
-        order = self.layout.unknowns
-        total = np.zeros((self.layout.blocks, order), np.result_type(factors, *tables))
+            factors = factors * self._roots[..., 0]
+        order, dtype = self.layout.unknowns, np.result_type(factors, *tables)
+        sums = np.empty((len(factors), order), dtype)
         for block in self._blocks(factors.shape[1] * self.lookup.looked_up_per_entry + order):
             numbers = [rows[block] for rows in self._numbers]
-            self._add(block, (total, self.lookup.sums(tables, numbers, factors[block])))
-        return self.layout.unfold(total.conj())
+            sums[block] = self.lookup.sums(tables, numbers, factors[block])
+        return self.layout.unfold((self._adder @ sums).conj())
+
+    @cached_property
+    def _adder(self) -> Any:
+        """The matrix that adds up the runs of each slice."""
+        from scipy.sparse import csc_array
+
+        count = len(self.runs.slices)
+        parts = np.ones(count), self.runs.slices, np.arange(count + 1)
+        return csc_array(parts, (self.layout.blocks, count))
 
     def _blocks(self, numbers_per_run: int) -> Iterator[slice]:
         for block in blocks(len(self.runs.slices), max(1, BLOCK_NUMBERS // numbers_per_run)):
