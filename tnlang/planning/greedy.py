@@ -78,7 +78,7 @@ def sweep(tree: Trial, start: int) -> None:
             for label in labels[nearest]:
                 for tensor in holders[label] & waiting:
                     near.setdefault(tensor, len(tree.pairs))
-            tree.spend(_RATING_WORK * (1 + len(near)))
+            tree.spend(_RATING_WORK * (1 + 0.7 * len(near)))
             if not near:
                 break
             nearest = min(near, key=rank)

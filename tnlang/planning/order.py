@@ -39,12 +39,26 @@ _PATIENCE = 5  # tries in a row that gain nothing
 _LEAST_TIME_TO_DISSECT = 1e7  # quicker plans do not repay importing SciPy
 
 
-@lru_cache(maxsize=8192)
 def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
     """The best few orders for `calls` calls, with their estimated times, the quickest first."""
-    most_work = planning_budget(math.inf, max(calls, 1)) + 2 * _ONE_PASS * len(contraction.operands)
+    if orders := _search(contraction, calls, seed):
+        return orders
+    raise LimitError(
+        "the network is too tangled to contract: no order was found in time that keeps each "
+        f"intermediate within {_HOPELESS_GROWTH} indices of the widest node, and wider ones "
+        "need more flops than any machine can do"
+    )
+
+
+@lru_cache(maxsize=8192)  # a failure is kept too, as it takes the longest
+def _search(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
+    # However large the network, there is time for one pass over it.
+    operands = contraction.operands
+    one_pass = _ONE_PASS * (len(operands) + sum(map(len, operands)))
+    most_work = max(planning_budget(math.inf, max(calls, 1)), one_pass)
     search = _Search(contraction, calls, seed, Meter("planning the order"), most_work)
-    search.start()
+    if not search.start():
+        return ()
     search.regroup()
     search.improve()
     ranked = sorted(search.times, key=search.times.__getitem__)
@@ -81,11 +95,11 @@ class _Search:
     def rng(self) -> random.Random:
         return random.Random(self.seed)
 
-    def start(self) -> None:
-        """Find a first order, by methods that take one pass."""
+    def start(self) -> bool:
+        """Whether methods that take one pass find an order."""
         if self.count <= 2:
             self.offer(Tree(self.contraction, [(0, 1)][: self.count - 1]))
-            return
+            return True
         one_pass = _ONE_PASS * self.count
         if self.count <= _FEW_OPERANDS:
             self.search_exhaustively(_WRITE_COSTS[0])
@@ -96,26 +110,24 @@ class _Search:
         self.attempt(one_pass, sweep, self.count - 1)
         if not self.times:
             self.attempt(0, eliminate, self.rng)
-        if not self.times:
-            raise LimitError(
-                "the network is too tangled: every order tried needs an intermediate with more "
-                f"than {self.most_labels} indices, or more flops than can be planned"
-            )
+        return bool(self.times)
 
     def regroup(self) -> None:
         """Try orders that make one tensor of a group of operands, for reasons that flops miss."""
         operands, output, _, static = self.contraction
         size, work = self.contraction.size, 2 * _ONE_PASS * self.count
+        if self.count <= 2 or not self.can_afford(work):
+            return
         if 1 < len(static) < self.count:  # their product is made only once
             edge = self.boundary(sorted(static))
             if len(edge) <= self.most_labels and size(edge) < 10 * self.time:
-                self.attempt(0, self.by_groups, [sorted(static)])
-        if self.can_afford(work) and len(output) > 1 and size(output) > self.time / 4:
+                self.attempt(work, self.by_groups, [sorted(static)])
+        if len(output) > 1 and size(output) > self.time / 4:
             # A last product that joins the output's first half to its second needs no copy.
             middle = min(range(1, len(output)), key=lambda n: size(output[:n]) + size(output[n:]))
             is_early = list(map(set(output[middle:]).isdisjoint, operands))
             halves = [[n for n in range(self.count) if is_early[n] == x] for x in (True, False)]
-            if halves[0] and self.count > 2:
+            if halves[0]:
                 self.attempt(work, self.by_groups, halves)
 
     def improve(self) -> None:
@@ -205,7 +217,8 @@ class _Search:
             part = Contraction(operands, output, self.contraction.sizes)
             most_work = (self.meter.spent + self.most_work) / 2
             search = _Search(part, min(self.calls, 10), self.seed, self.meter, most_work)
-            search.start()
+            if not search.start():
+                raise GaveUp
             search.improve()
             tensors = list(tensors)
             for left, right in search.best.pairs:
