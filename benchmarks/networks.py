@@ -111,7 +111,11 @@ LARGE = {
     "wide: cubic lattice, 17 x 17 x 17": lambda rng: on_vertices(lattice((17,) * 3, rng)),
     "wide: 3-regular": lambda rng: on_vertices(regular_graph(5000, 3, rng)),
     "limit: chain": lambda _: chain(330_000),
-    "limit: one hyperedge": lambda _: EASY["one hyperedge"](499_000),
+    "limit: one hyperedge": lambda _: tn.parse(
+        "hyperedge h : 2; for t in 1..9900 {"
+        + "".join(f"node E{n}[t](h);" for n in range(100))
+        + "}"
+    ),
     "limit: square lattice": lambda _: tn.parse("""
         let L = 440; hyperedge s[1..L, 1..L] : 2
         for a in 1..L { for b in 2..L {

@@ -54,7 +54,7 @@ def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[
 def _search(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
     # However large the network, there is time for one pass over it.
     operands = contraction.operands
-    one_pass = _ONE_PASS * (len(operands) + sum(map(len, operands)))
+    one_pass = 0.75 * _ONE_PASS * (len(operands) + sum(map(len, operands)))
     most_work = max(planning_budget(math.inf, max(calls, 1)), one_pass)
     search = _Search(contraction, calls, seed, Meter("planning the order"), most_work)
     if not search.start():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -24,6 +25,7 @@ from tnlang.planning.trials import pass_work
 MOST_SLICES = 2**22
 _LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and unit of beam
 _FEW_OPERANDS = 12
+_VERY_MANY_OPERANDS = 50_000
 _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
 _EASY_BUDGET = 0.25e9  # nanoseconds of planning
 _MOST_UNDERESTIMATE = 4  # of a plan's time, by that of its order
@@ -60,6 +62,17 @@ def _roughly(size: int) -> int:
 @lru_cache(maxsize=64)
 def fastest_plan(request: Request) -> Plan:
     """The best plan found, whatever memory it needs."""
+    if len(request.contraction.operands) < _VERY_MANY_OPERANDS or not gc.isenabled():
+        return _fastest_plan(request)
+    # Planning makes millions of sets and no garbage; scanning them would take 40% of its time.
+    gc.disable()
+    try:
+        return _fastest_plan(request)
+    finally:
+        gc.enable()
+
+
+def _fastest_plan(request: Request) -> Plan:
     whole = request.contraction
     orders = _orders(request)
     time, first = orders[0]
