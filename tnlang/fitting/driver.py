@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem, Problem
+from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.solvers.bayesian import NO_NOISE, Chain, Sampling, posterior_mean
 from tnlang.fitting.solvers.descent import FlatObjective, descend
@@ -95,6 +96,14 @@ def judge(objective: Objective, tensor: Tensor, change: str) -> Fit:
     return replace(fit, reason="converged", history=(Step(fit.parameters, fit.error, change),))
 
 
+def favoured(objective: Objective, plain: Fit) -> Fit:
+    """A plain answer, which loses only by more than the held-out error is uncertain."""
+    if (held_out := objective.held_out) is None:
+        return plain
+    count = len(held_out.outputs) if isinstance(held_out, SamplesData) else held_out.observations
+    return replace(plain, score=plain.score / (1 + count**-0.5))
+
+
 class _Overfitting(Exception):
     """Ends a solver from within its callback."""
 
@@ -124,6 +133,7 @@ class _Run:
         self._history: list[Step] = []
         # The best fit of the stages that are over, while another is being tried against it.
         self._kept: Fit | None = None
+        self._scores: list[float] = []
 
     def follow(self, rng: np.random.Generator | None) -> Fit:
         schedule, objective = self._schedule, self._objective
@@ -178,13 +188,21 @@ class _Run:
         return replace(fit, least_noise=sampling.least_noise)
 
     def _sweep_while_it_helps(self, fit: Fit) -> Fit:
-        """Plain sweeps, which are undone if they end above the least held-out error."""
-        self._kept = fit
+        """Plain sweeps, which are undone if they do worse on held-out data."""
+        self._kept, self._scores = fit, []
         try:
-            swept = self._judged(self._sweep(self._schedule.sweeps, 0.0, self._schedule.give_up))
+            reason = self._sweep(self._schedule.sweeps, 0.0, self._schedule.give_up)
         except _Overfitting:
             return self._kept
+        swept = self._as_swept(reason)
         return swept if swept.score <= max(_OVERFITTED * self._kept.score, EXACT) else self._kept
+
+    def _as_swept(self, reason: str) -> Fit:
+        """For samples, least squares is the plain answer."""
+        fit = self._judged(reason)
+        return (
+            favoured(self._objective, fit) if isinstance(self._objective.data, SamplesData) else fit
+        )
 
     def _regularise_while_it_helps(self, best: Fit, rng: np.random.Generator) -> Fit:
         """Real residuals are not Gaussian, so the chain may think the noise lower than it is."""
@@ -203,13 +221,15 @@ class _Run:
 
     def _on_sweep(self, arrays: Arrays, error: float) -> None:
         self._note(arrays, error, "sweep")
-        if self._kept is not None:
-            now = self._judged("converged")
-            is_stale = len(now.history) >= len(self._kept.history) + _PATIENCE
-            if now.score < self._kept.score:
-                self._kept = replace(now, least_noise=0.0)
-            elif is_stale and now.score > _OVERFITTED * self._kept.score:
-                raise _Overfitting
+        if self._kept is None:
+            return
+        now = self._as_swept("converged")
+        self._scores.append(now.score)
+        if now.score < self._kept.score and not self._is_least_squares:
+            self._kept = replace(now, least_noise=0.0)  # stopping early stands in for the prior
+        is_stale = len(self._scores) > _PATIENCE and now.score >= min(self._scores[:-_PATIENCE])
+        if is_stale and now.score > _OVERFITTED * self._kept.score:
+            raise _Overfitting
 
     def _note(self, arrays: Arrays, error: float, change: str) -> None:
         self._arrays, self._error = arrays, error

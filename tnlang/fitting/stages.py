@@ -13,7 +13,7 @@ from tnlang.fitting.biases import Biases, as_product, as_sum, fit_biases, with_s
 from tnlang.fitting.compression import Compressed, compress
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.model import ModelData
-from tnlang.fitting.driver import Fit, Observer, Schedule, improve, judge
+from tnlang.fitting.driver import Fit, Observer, Schedule, favoured, improve, judge
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR
@@ -75,7 +75,9 @@ class Stages:
         """The mean and biases, where the prior is learnt and the network can hold them."""
         if self._biases is None or not self.objective.prior.is_learnt:
             return None
-        plain = judge(self.objective, self._holding(self._biases), _BIASES)
+        plain = favoured(
+            self.objective, judge(self.objective, self._holding(self._biases), _BIASES)
+        )
         return replace(plain, reason="tol") if self.tol and plain.error <= self.tol else plain
 
     def from_start(self, observe: Observer | None, number: int) -> Fit:
@@ -127,7 +129,9 @@ class Stages:
         if best.history[-1].change == _BIASES:
             final = replace(self, objective=whole).plain_answer() or best
         else:
-            if best.least_noise is not None:
+            if best.least_noise is None:
+                whole = replace(whole, prior=whole.prior._replace(is_learnt=False))
+            else:
                 schedule = schedule._replace(sweeps=0, sampling=Sampling(0, best.least_noise))
             final = _continued(whole, best, schedule, observe, rng)
         return replace(final, held_out_error=best.held_out_error)

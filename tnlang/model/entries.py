@@ -131,14 +131,26 @@ class Lookup:
         for node in nodes:
             legs = tuple([index for index in node.indices if index in self._legs])
             group = _Group((node,), legs, {i: 1 for i in node.indices if i not in legs})
-            for other in [g for g in groups if not g.bonds or g.bonds.keys() & group.bonds.keys()]:
-                merged = self._merged(other, group)
-                lookups = count * max(self._size(other.bonds), self._size(group.bonds))
-                if self._size([*merged.legs, *merged.bonds]) <= min(lookups, _LARGEST_TABLE):
-                    groups.remove(other)
-                    group = merged
+            while partner := self._partner(group, groups, count):
+                groups.remove(partner)
+                group = self._merged(partner, group)
             groups.append(group)
         return groups
+
+    def _partner(self, group: _Group, groups: list[_Group], count: int) -> _Group | None:
+        """A neighbour whose table, made with this one, is small and saves work on each entry."""
+        for other in groups:
+            if not (other.bonds and group.bonds) or other.bonds.keys() & group.bonds.keys():
+                merged = self._merged(other, group)
+                lookups = count * max(self._size(other.bonds), self._size(group.bonds))
+                is_small = self._size([*merged.legs, *merged.bonds]) <= min(lookups, _LARGEST_TABLE)
+                if is_small and self._work(merged) <= self._work(other) + self._work(group):
+                    return other
+        return None
+
+    def _work(self, group: _Group) -> int:
+        """For each entry. A table that differs among them costs more than one that they share."""
+        return self._size(group.bonds) * (2 if group.legs else 1)
 
     def _merged(self, first: _Group, second: _Group) -> _Group:
         ends = Counter(first.bonds)
