@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -23,17 +22,22 @@ from tnlang.model.blocks import (
 from tnlang.model.editing import Editor, beside, plain
 from tnlang.model.magnitudes import times
 from tnlang.model.simple_form import legs_of
-from tnlang.model.sites import Product, Sites, sites_on
-from tnlang.model.tensor import Tensor
+from tnlang.model.sites import Sites, sites_on
+from tnlang.model.tensor import Tensor, copied
 from tnlang.model.trees import connected
-from tnlang.transforms.rebuilding import rebuilt
+from tnlang.model.unformed import Unformed, direct_sum, terms_of
+from tnlang.transforms.rebuilding import rebuilt, with_ranks
 
 # A tensor is laid on a tree of another graph while that makes it at most so many times as large
 # as the two together, or so many numbers.
 _MOST_GROWTH, _FEW_NUMBERS = 64, 2**22
+# With fewer numbers than this in two cores, forming their sum is quicker than keeping them apart.
+_SMALL_CORES = 6000
 
 
 def scaled(tensor: Tensor, factor: complex | Fraction, evenly: bool = False) -> Tensor:
+    if isinstance(tensor, Unformed) and not evenly:
+        return Unformed(tensor.network, [term.scaled(factor) for term in tensor.terms])
     if not own_inputs(tensor.network):
         tensor = plain(tensor)
     own = {name: tensor.arrays[name] for name in own_inputs(tensor.network)}
@@ -53,7 +57,7 @@ def plus_number(tensor: Tensor, number: complex) -> Tensor:
     for name, (indices, array) in blocks.items():
         ones[name] = np.ones([host.extents[i] if i in legs else 1 for i in indices], array.dtype)
     ones = times(ones, number)
-    return direct_sum(host, blocks, {n: Block(blocks[n].indices, ones[n]) for n in blocks})
+    return _formed_sum(host, blocks, {n: Block(blocks[n].indices, ones[n]) for n in blocks})
 
 
 def add(first: Tensor, second: Tensor) -> Tensor:
@@ -61,12 +65,19 @@ def add(first: Tensor, second: Tensor) -> Tensor:
     first, second = plain(first), plain(second)
     net, other = first.network, second.network
     if _graph(net) == _graph(other) and connected(net) is net:
-        return direct_sum(net, blocks_of(first), blocks_of(second))
+        terms = first, second
+        if not any(isinstance(term, Unformed) for term in terms) and (
+            first.parameters + second.parameters < _SMALL_CORES * len(net.nodes)
+        ):
+            return _formed_sum(net, blocks_of(first), blocks_of(second))
+        bonds = [index.name for index in net.indices if index.kind != "leg"]
+        total = with_ranks(net, {bond: net.extents[bond] + other.extents[bond] for bond in bonds})
+        return Unformed(total, [*_own_terms(first), *_own_terms(second)])
     for ours, theirs in ((first, second), (second, first)):
         sites = _Pair(ours, theirs).sites
         if sites:
             blocks = blocks_of(Tensor(sites.host, ours.arrays))
-            return direct_sum(sites.host, blocks, sites.formed())
+            return _formed_sum(sites.host, blocks, sites.formed())
     return _switched_sum(_Pair(first, second))
 
 
@@ -96,21 +107,12 @@ def contracted(first: Tensor, second: Tensor, axes: int) -> Tensor:
     return loose_tensor([*pair.ours.values(), *pair.theirs.values()], (*kept, *pair.spare_axes))
 
 
-def direct_sum(host: Network, first: Blocks, second: Blocks) -> Tensor:
-    """The sum of two terms with the nodes and indices of one connected graph. Their ranks add."""
-    legs, blocks = set(legs_of(host)), {}
-    for name, (indices, ours) in first.items():
-        theirs = second[name].array
-        if len(first) == 1:
-            total = np.asarray(ours + theirs)
-        else:
-            starts = [0 if i in legs else n for i, n in zip(indices, ours.shape, strict=True)]
-            stops = tuple(map(operator.add, starts, theirs.shape))
-            total = np.zeros(stops, np.promote_types(ours.dtype, theirs.dtype))
-            total[tuple(map(slice, ours.shape))] = ours
-            total[tuple(map(slice, starts, stops))] = theirs
-        blocks[name] = Block(indices, total)
-    return with_ranks_of(blocks, host)
+def _formed_sum(host: Network, first: Blocks, second: Blocks) -> Tensor:
+    return with_ranks_of(direct_sum([first, second], set(legs_of(host))), host)
+
+
+def _own_terms(tensor: Tensor) -> Sequence[Sites]:
+    return terms_of(tensor if isinstance(tensor, Unformed) else copied(tensor), tensor.network)
 
 
 def _graph(net: Network) -> tuple[object, ...]:
@@ -137,7 +139,7 @@ class _Pair:
     def sites(self) -> Sites | None:
         return sites_on(self.host, self.theirs, self._most)
 
-    def product(self, output: Axes) -> Product | None:
+    def product(self, output: Axes) -> Unformed | None:
         """Both on our graph, not yet multiplied out."""
         legs = {leg for axis in output for leg in axis}
         summed = {leg for leg in self._shared if leg not in legs}
@@ -155,7 +157,8 @@ class _Pair:
             nodes[name] = (*[index for index in block.indices if index not in summed], *gained)
         bundles = {bond: (bond, *bundle) for bond, bundle in sites.bundles.items()}
         extents = sites.extents | {b: sites.extents[b] * host.extents[b] for b in bundles}
-        return Product(Sites(rebuilt(host, nodes, extents, output), blocks, bundles, extents))
+        net = rebuilt(host, nodes, extents, output)
+        return Unformed(net, [Sites(net, blocks, bundles, extents).copied()])
 
     def layers(self, output: Axes) -> Tensor:
         """Both as they are."""

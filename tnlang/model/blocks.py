@@ -90,6 +90,8 @@ def scaled_blocks(blocks: Blocks, factor: complex | Fraction, centre: str | None
 
 def contract(blocks: Sequence[Block], output: Sequence[str]) -> np.ndarray:
     """The product of a few blocks, summed over all but `output`. Never write to it."""
+    if not blocks:
+        return np.ones((), np.float32)
     if len(blocks) == 1 and len(blocks[0].indices) == len(output):
         return blocks[0].array.transpose([blocks[0].indices.index(index) for index in output])
     numbers = {index: number for number, index in enumerate(output)}

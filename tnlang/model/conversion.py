@@ -85,7 +85,7 @@ def tree_of_tensor(
         return Tensor(net, times(fitted.arrays, factor)), error
     if sites is None:
         return None
-    blocks, error = truncated(sites, tree, 0, tree.network.extents.__getitem__)
+    blocks, error = truncated([sites], tree, 0, tree.network.extents.__getitem__)
     return with_arrays(net, padded(blocks, tree.network)), error
 
 

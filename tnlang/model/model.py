@@ -20,8 +20,8 @@ from tnlang.model import arguments, arithmetic, gauges, indexing, norms, roundin
 from tnlang.model.intake import as_coordinates, as_floats, check_number, input_arrays
 from tnlang.model.magnitudes import as_float, reciprocal
 from tnlang.model.precision import in_single, is_single, with_dtype
-from tnlang.model.sites import Product, in_layers
 from tnlang.model.tensor import Arrays, Tensor, as_double, copied, dense_tensor, in_double
+from tnlang.model.unformed import Unformed, held_arrays, in_layers
 from tnlang.model.values import entries_at, value_of
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
@@ -81,15 +81,18 @@ class Model(Tensor):
     validation_error: float | None = None
     stop_reason: str | None = None
     met_goal = True
-    # Of an operation's result: the product that it is, and the network that someone wrote.
-    _product: Product | None = None
+    # Of an operation's result: its terms and factors, and the network that someone wrote.
+    _unformed: Unformed | None = None
     _written: Network | None = None
 
     @cached_property
     def arrays(self) -> Arrays:  # type: ignore[override]
-        """Those of a product are formed only here: they can be far larger than its factors'."""
-        assert self._product is not None
-        return copied(self._product).arrays
+        assert self._unformed is not None
+        return copied(self._unformed).arrays
+
+    @property
+    def parameters(self) -> int:
+        return self.network.num_parameters or 0
 
     @property
     def source(self) -> str:
@@ -263,22 +266,19 @@ class Model(Tensor):
     @property
     def _value(self) -> Tensor:
         """Once its arrays are formed, they may have been changed, and only they count."""
-        return self if self._product is None or "arrays" in vars(self) else self._product
+        return self if self._unformed is None or "arrays" in vars(self) else self._unformed
 
     @property
     def _is_single(self) -> bool:
-        value = self._value
-        if isinstance(value, Product):
-            return all(is_single(b.array) for held in value.sites.blocks.values() for b in held)
-        return bool(value.arrays) and all(map(is_single, value.arrays.values()))
+        return bool(arrays := held_arrays(self._value)) and all(map(is_single, arrays))
 
     def _result(self, tensor: Tensor, other: Model | None = None, is_fresh: bool = False) -> Model:
         """An operation's result, with arrays of its own, in the precision of its operands."""
-        if isinstance(tensor, Product):
-            return self._made(Product(tensor.sites.copied()))
-        is_single = self._is_single and (other is None or other._is_single)
-        tensor = in_single(tensor) if is_single else in_double(tensor)
-        return self._made(tensor if is_fresh else copied(tensor))
+        if not isinstance(tensor, Unformed):
+            is_single = self._is_single and (other is None or other._is_single)
+            tensor = in_single(tensor) if is_single else in_double(tensor)
+            tensor = tensor if is_fresh else copied(tensor)
+        return self._made(tensor)
 
     def _result_or_number(self, tensor: Tensor) -> Any:
         return self._result(tensor) if tensor.network.output else value_of(tensor)[()]
@@ -286,7 +286,7 @@ class Model(Tensor):
     def _made(self, tensor: Tensor) -> Model:
         """A model with nothing to check, whose text will follow this one's."""
         model = object.__new__(Model)
-        value = {"_product": tensor} if isinstance(tensor, Product) else {"arrays": tensor.arrays}
+        value = {"_unformed": tensor} if isinstance(tensor, Unformed) else {"arrays": tensor.arrays}
         written = self.network if self.network.source else self._written
         vars(model).update(value, network=tensor.network, history=[], _written=written)
         return model

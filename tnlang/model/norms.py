@@ -14,15 +14,16 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from tnlang.ir import Network, Node
-from tnlang.model.arithmetic import conjugated, contracted, direct_sum, scaled
+from tnlang.model.arithmetic import conjugated, contracted, scaled
 from tnlang.model.conversion import MOST_DENSE, laid_on, work_of
 from tnlang.model.editing import plain
 from tnlang.model.magnitudes import magnitude, moderate, square_root, times
 from tnlang.model.simple_form import legs_of, network_of, separate
-from tnlang.model.sites import Sites, in_layers, own_sites, sites_of
+from tnlang.model.sites import Sites
 from tnlang.model.sweeps import Sweep
 from tnlang.model.tensor import Tensor, in_double, squared_norm
 from tnlang.model.trees import as_tree
+from tnlang.model.unformed import in_layers, terms_of
 from tnlang.model.values import scaled_value
 
 # Up to this many multiply-adds, the exact way is quicker than planning inner products.
@@ -39,7 +40,7 @@ def inner_product(first: Tensor, second: Tensor) -> Tensor:
 def norm(tensor: Tensor) -> Fraction:
     tensor = plain(tensor)
     if tree := as_tree(tensor.network):
-        return Sweep(sites_of(tensor, tree.network), tree).norm()
+        return Sweep(terms_of(tensor, tree.network), tree).norm()
     return _norm_of_sum([in_layers(tensor)], _NORM_DOUBT)[0]
 
 
@@ -66,7 +67,7 @@ def _norm_of_sum(terms: Sequence[Tensor], doubt: float) -> tuple[Fraction, Fract
     """The norm, and how far off it may be: 0 where no more than the share `doubt` is rounding."""
     terms = [plain(in_double(term)) for term in terms]
     size, laid = math.prod(terms[0].shape), _on_one_tree(terms)
-    tree_work = sum(map(work_of, laid)) * len(laid) ** 2 if laid else math.inf
+    tree_work = sum(map(work_of, laid)) * len(laid) if laid else math.inf
     dense_work = 30 * size if size <= MOST_DENSE else math.inf
     are_trees = all(as_tree(term.network) for term in terms)
     if min(tree_work, dense_work) > _LITTLE_WORK and not (laid and are_trees):
@@ -76,14 +77,10 @@ def _norm_of_sum(terms: Sequence[Tensor], doubt: float) -> tuple[Fraction, Fract
         if not laid and size > MOST_DENSE:
             found = square_root(square := max(square, Fraction(0)))
             return found, square_root(square + rounding) - found
-    if laid and (tree_work <= dense_work or (are_trees and len(terms) == 1)):
-        host, sites = laid[0].host, laid[0]
-        if len(laid) > 1:
-            total = direct_sum(host, *[term.formed() for term in laid])
-            host, sites = total.network, own_sites(total.network, total)
-        tree = as_tree(host)
+    if laid and tree_work <= dense_work:
+        tree = as_tree(laid[0].host)
         assert tree is not None
-        return Sweep(sites, tree).norm(), Fraction(0)
+        return Sweep(laid, tree).norm(), Fraction(0)
     values = [scaled_value(term) for term in terms]
     unit = max([factor for array, factor in values if array.any()], default=Fraction(1))
     dense = sum([array * float(min(factor / unit, Fraction(1))) for array, factor in values])
@@ -94,8 +91,6 @@ def _norm_of_sum(terms: Sequence[Tensor], doubt: float) -> tuple[Fraction, Fract
 def _on_one_tree(terms: Sequence[Tensor]) -> list[Sites]:
     """The terms on whichever tree holds them best: that of one of them, or else a train."""
     trees = [tree.network for term in terms if (tree := as_tree(term.network))]
-    if trees and len(terms) == 1:
-        return [own_sites(trees[0], terms[0])]
     options = []
     for host in trees or [_train_along(terms[0].network)]:
         laid = [sites for term in terms if (sites := laid_on(host, term))]

@@ -12,10 +12,10 @@ from tnlang.model.editing import plain
 from tnlang.model.norms import distance
 from tnlang.model.precision import in_single
 from tnlang.model.refitting import truncated_and_refitted
-from tnlang.model.sites import sites_of
 from tnlang.model.sweeps import truncated
 from tnlang.model.tensor import Tensor, copied, in_double
 from tnlang.model.trees import as_tree
+from tnlang.model.unformed import terms_of
 
 # An error this far above a tolerance meets it, as far as floats can tell.
 ROUNDING = 1e-13
@@ -29,7 +29,7 @@ def rounded(tensor: Tensor, tol: float, max_rank: int | None) -> tuple[Tensor, f
     if tree is None:
         lowered, error = truncated_and_refitted(in_double(tensor), tol, most)
         return copied(lowered), error
-    blocks, error = truncated(sites_of(tensor, tree.network), tree, tol, lambda _: most)
+    blocks, error = truncated(terms_of(tensor, tree.network), tree, tol, lambda _: most)
     return with_ranks_of(blocks, net), error
 
 

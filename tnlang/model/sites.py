@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Hashable, Mapping
-from functools import cached_property
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +21,12 @@ from tnlang.model.blocks import (
     contract,
     ends_of,
     extents_of,
-    loose_tensor,
     moderate_blocks,
     renamed,
-    with_arrays,
+    scaled_blocks,
 )
 from tnlang.model.magnitudes import magnitude, times
-from tnlang.model.tensor import Arrays, Tensor
+from tnlang.model.tensor import Tensor
 from tnlang.model.trees import Tree, as_tree
 
 
@@ -48,6 +47,11 @@ class Sites(NamedTuple):
             blocks={n: [Block(i, a.copy()) for i, a in held] for n, held in blocks}
         )
 
+    def scaled(self, factor: complex | Fraction) -> Sites:
+        firsts = scaled_blocks({n: held[0] for n, held in self.blocks.items() if held}, factor)
+        changed = {name: [block, *self.blocks[name][1:]] for name, block in firsts.items()}
+        return self._replace(blocks=self.blocks | changed)
+
     def formed(self) -> Blocks:
         """Each site multiplied out."""
         arrays, exponent = {}, 0
@@ -66,34 +70,7 @@ class Sites(NamedTuple):
                     eye = np.eye(size, dtype=np.float32)
                     blocks.append(Block((label, label := f"<{len(output)}>"), eye))
                 output.append(label)
-        core = contract(blocks, output) if blocks else np.ones((), np.float32)
-        return core.reshape([self.extents[index] for index in indices])
-
-
-class Product(Tensor):
-    """A tensor whose sites are multiplied out only if its arrays are asked for."""
-
-    sites: Sites
-
-    def __init__(self, sites: Sites) -> None:
-        vars(self).update(network=sites.host, sites=sites)
-
-    @cached_property
-    def arrays(self) -> Arrays:  # type: ignore[override]
-        return with_arrays(self.network, self.sites.formed()).arrays
-
-
-def in_layers(tensor: Tensor) -> Tensor:
-    """The same value, from the factors if it is a product."""
-    if not isinstance(tensor, Product):
-        return tensor
-    blocks = [block for held in tensor.sites.blocks.values() for block in held]
-    return loose_tensor(blocks, tensor.network.output)
-
-
-def sites_of(tensor: Tensor, host: Network) -> Sites:
-    """For a sweep over a plain tensor whose tree is `host`."""
-    return tensor.sites if isinstance(tensor, Product) else own_sites(host, tensor)
+        return contract(blocks, output).reshape([self.extents[index] for index in indices])
 
 
 def own_sites(host: Network, tensor: Tensor) -> Sites:

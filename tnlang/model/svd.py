@@ -19,8 +19,8 @@ _LARGE_SIDE = 300
 _LEAST_RESOLVED_SHARE = 1e-10
 # A Gram matrix tells which directions hold less than this share of the squared norm.
 _LEAST_GRAM_SHARE = 4e-15
-# And it finds those that hold more than this with all their digits.
-_LEAST_CLEAR_SHARE = 1e-4
+# Its eigenvectors lose a share far below this, divided by the least share that they keep.
+_GRAM_BLUR = 1e-29
 # A column this close to the span of the others is in it, as far as QR's own rounding can tell.
 _DEPENDENT = 2e-15
 # Singular values are kept above this share of the largest, so that none is divided by zero.
@@ -159,7 +159,8 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
         if (lost := float(squares[:cut].sum()) / total) > _LEAST_RESOLVED_SHARE:
             kept = vectors[:, : cut - 1 : -1]
             return matrix @ (kept / squares[: cut - 1 : -1] ** 0.5) if is_tall else kept, lost
-        if share > _LEAST_GRAM_SHARE or squares[-most] > _LEAST_CLEAR_SHARE * total:
+        sure = lost if lost > _LEAST_GRAM_SHARE else 1e-25  # as good as nothing
+        if share > _LEAST_GRAM_SHARE or squares[-most] * sure > _GRAM_BLUR * total:
             # The norms of these rows hold, however the eigenvalues were rounded.
             turned = vectors.T @ tall.T
             cut = _dropped(np.vecdot(turned, turned).real, share * total, most)

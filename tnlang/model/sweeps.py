@@ -9,14 +9,14 @@ one's result, so the squared errors add up exactly.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from tnlang.model.blocks import Block, Blocks, contract, moderate_blocks, scaled_blocks
-from tnlang.model.magnitudes import magnitude, moderate
+from tnlang.model.magnitudes import magnitude, moderate, shifted
 from tnlang.model.sites import Sites
 from tnlang.model.svd import row_factor, truncated_basis
 from tnlang.model.tensor import as_double, squared_norm
@@ -29,115 +29,136 @@ Choice = Callable[[str, np.ndarray], np.ndarray]
 _NOISE = 1e-30
 
 
-class _Side(NamedTuple):
-    """A site times the factors across all its edges but one, whose bundle gives the columns."""
+class _Part(NamedTuple):
+    """One term's columns of a matrix: those of its bundle, with a power of two of their own."""
 
     matrix: np.ndarray
-    rows: list[str]
-    shape: tuple[int, ...]  # of the rows
     bundle: tuple[int, ...]
     exponent: int
 
 
 class Sweep:
-    """The factors of some sites on a tree, each found when it is first needed."""
+    """The factors of a sum of terms on a tree, each found when it is first needed.
 
-    def __init__(self, sites: Sites, tree: Tree, is_rough: bool = False) -> None:
-        """Rough factors are quicker, and right to eight digits in every direction."""
+    Rough factors are quicker, and still right to eight digits in every direction.
+    """
+
+    def __init__(self, terms: Sequence[Sites], tree: Tree, is_rough: bool = False) -> None:
+        self._terms, self._tree = terms, tree
         self._is_rough = self._tries_gram = is_rough
-        self._bundles, self._tree = sites.bundles, tree
-        self._blocks = {
-            name: moderate_blocks([Block(i, as_double(array)) for i, array in held])
-            for name, held in sites.blocks.items()
+        # For a node and one of its edges: the factor of the node's side.
+        self._factors: dict[tuple[str, str], list[_Part]] = {}
+        self._sites = {
+            node: [
+                moderate_blocks([Block(i, as_double(array)) for i, array in term.blocks[node]])
+                for term in terms
+            ]
+            for node in tree.order
         }
-        # For a node and one of its edges: the factor of its side, and that one's power of two.
-        self._factors: dict[tuple[str, str], tuple[Block, int]] = {}
 
     def norm(self) -> Fraction:
         core, exponent = self._centre()
-        return magnitude(math.sqrt(squared_norm(core.array)), exponent)
+        return magnitude(math.sqrt(squared_norm(core)), exponent)
 
     def singular_values(self, edge: str) -> tuple[np.ndarray, int]:
         """With their power of two."""
-        (left, first), (right, second) = [
-            self._factor(end, edge) for end in self._tree.network.ends[edge]
-        ]
-        product = _as_matrix(left) @ _as_matrix(right).T
-        return np.linalg.svd(product, compute_uv=False), first + second
+        left, right = [self._factor(end, edge) for end in self._tree.network.ends[edge]]
+        product, exponent = _across(left, right)
+        return np.linalg.svd(product, compute_uv=False), exponent
 
     def project(self, choose: Choice | None = None) -> tuple[Blocks, int]:
         """New blocks that are orthonormal towards the root, and the power of two that it lacks."""
-        tree, blocks = self._tree, {}
+        tree, nodes, blocks = self._tree, self._tree.network.node_by_name, {}
         for node in tree.order[:-1]:
-            edge, outside = tree.up[node], (tree.parent(node), tree.up[node])
-            side = self._side(node, edge)
+            edge, parent, indices = tree.up[node], tree.parent(node), nodes[node].indices
+            side, shape = self._side(node, edge)
             if choose:
-                weights = _as_matrix(self._factor(*outside)[0])
-                basis = choose(edge, moderate(side.matrix @ weights.T)[0])
-                del self._factors[outside]
+                basis = choose(edge, _across(side, self._factor(parent, edge))[0])
+                del self._factors[parent, edge]
             else:
-                basis = np.linalg.qr(side.matrix).Q
-            self._keep(node, edge, basis.conj().T @ side.matrix, side)
-            block = Block((*side.rows, edge), basis.reshape(*side.shape, -1))
-            indices = tree.network.node_by_name[node].indices
-            blocks[node] = Block(indices, np.ascontiguousarray(contract([block], indices)))
-        blocks[tree.root], exponent = self._centre()
-        return {name: blocks[name] for name in tree.network.node_by_name}, exponent
+                basis = np.linalg.qr(_joined(side)).Q
+            self._keep(node, edge, [basis.conj().T @ part.matrix for part in side], side)
+            core = Block((*[i for i in indices if i != edge], edge), basis.reshape(*shape, -1))
+            blocks[node] = Block(indices, np.ascontiguousarray(contract([core], indices)))
+        centre, exponent = self._centre()
+        blocks[tree.root] = Block(nodes[tree.root].indices, centre.copy())
+        return {name: blocks[name] for name in nodes}, exponent
 
-    def _centre(self) -> tuple[Block, int]:
+    def _centre(self) -> tuple[np.ndarray, int]:
         for edge, other in self._tree.neighbours[self._tree.root].items():
             self._factor(other, edge)
-        side = self._side(self._tree.root, None)
-        array, shift = moderate(side.matrix.reshape(side.shape).copy())
-        return Block(tuple(side.rows), array), side.exponent + shift
+        side, shape = self._side(self._tree.root, None)
+        column, exponent = _across(side, [_Part(np.ones((1, 1)), (), 0)] * len(side))
+        return column.reshape(shape), exponent
 
-    def _factor(self, node: str, edge: str) -> tuple[Block, int]:
+    def _factor(self, node: str, edge: str) -> list[_Part]:
         wanted, neighbours = [(node, edge)], self._tree.neighbours
         if wanted[0] not in self._factors:
             for near, towards in wanted:
                 sides = [(far, e) for e, far in neighbours[near].items() if e != towards]
                 wanted += [side for side in sides if side not in self._factors]
             for near, towards in reversed(wanted):
-                side = self._side(near, towards)
-                factor = row_factor(side.matrix, self._tries_gram)
+                side, _ = self._side(near, towards)
+                factor = row_factor(matrix := _joined(side), self._tries_gram)
                 # Dependent columns, which a Gram matrix cannot factor, come edge after edge.
-                self._tries_gram = self._is_rough and len(factor) == min(side.matrix.shape)
-                self._keep(near, towards, factor, side)
+                self._tries_gram = self._is_rough and len(factor) == min(matrix.shape)
+                self._keep(near, towards, _apart(factor, side), side)
         return self._factors[node, edge]
 
-    def _keep(self, node: str, edge: str, factor: np.ndarray, side: _Side) -> None:
-        factor, shift = moderate(factor)
-        block = Block((f"<{edge}>", *self._bundles.get(edge, ())), factor.reshape(-1, *side.bundle))
-        self._factors[node, edge] = block, side.exponent + shift
+    def _keep(self, node: str, edge: str, factors: list[np.ndarray], side: list[_Part]) -> None:
+        self._factors[node, edge] = parts = []
+        for factor, (_, bundle, exponent) in zip(factors, side, strict=True):
+            matrix, shift = moderate(factor)
+            parts.append(_Part(matrix, bundle, exponent + shift))
 
-    def _side(self, node: str, edge: str | None) -> _Side:
-        (site, exponent), neighbours = self._blocks[node], self._tree.neighbours[node]
+    def _side(self, node: str, edge: str | None) -> tuple[list[_Part], tuple[int, ...]]:
+        """A site times the factors across its edges but one; and the shape of the rows."""
+        neighbours, side = self._tree.neighbours[node], []
         indices = self._tree.network.node_by_name[node].indices
-        blocks, rows, labels = list(site), [index for index in indices if index != edge], []
-        for index in rows:
-            if index in neighbours:
-                factor, shift = self._factors[neighbours[index], index]
-                blocks.append(factor)
-                exponent += shift
-            labels.append(factor.indices[0] if index in neighbours else index)
-        bundle = self._bundles.get(edge, ()) if edge else ()
-        if not blocks:
-            return _Side(np.ones((1, 1)), rows, (), (), exponent)
-        if indices[:1] == (edge,):  # the order that the site has already needs no copy
-            array = contract(blocks, (*bundle, *labels))
-            columns, shape = array.shape[: len(bundle)], array.shape[len(bundle) :]
-            return _Side(array.reshape(math.prod(columns), -1).T, rows, shape, columns, exponent)
-        array = contract(blocks, (*labels, *bundle))
-        shape, columns = array.shape[: len(rows)], array.shape[len(rows) :]
-        return _Side(array.reshape(math.prod(shape), -1), rows, shape, columns, exponent)
+        rows = [f"<{i}>" if i in neighbours else i for i in indices if i != edge]
+        for number, (site, exponent) in enumerate(self._sites[node]):
+            blocks, bundles = list(site), self._terms[number].bundles
+            for index, other in neighbours.items():
+                if index != edge:
+                    factor, shape, shift = self._factors[other, index][number]
+                    labels = (f"<{index}>", *bundles.get(index, ()))
+                    blocks.append(Block(labels, factor.reshape(-1, *shape)))
+                    exponent += shift
+            bundle = bundles.get(edge, ()) if edge else ()
+            if indices[:1] == (edge,):  # the order that the site has already needs no copy
+                array = contract(blocks, (*bundle, *rows))
+                columns, shape = array.shape[: len(bundle)], array.shape[len(bundle) :]
+                matrix = array.reshape(math.prod(columns), -1).T
+            else:
+                array = contract(blocks, (*rows, *bundle))
+                shape, columns = array.shape[: len(rows)], array.shape[len(rows) :]
+                matrix = array.reshape(math.prod(shape), -1)
+            side.append(_Part(matrix, columns, exponent))
+        return side, shape
 
 
-def _as_matrix(factor: Block) -> np.ndarray:
-    return factor.array.reshape(len(factor.array), -1)
+def _joined(parts: Sequence[_Part]) -> np.ndarray:
+    return np.concatenate([part.matrix for part in parts], 1) if parts[1:] else parts[0].matrix
+
+
+def _apart(matrix: np.ndarray, parts: Sequence[_Part]) -> list[np.ndarray]:
+    stop = 0
+    return [matrix[:, stop : (stop := stop + part.matrix.shape[1])] for part in parts]
+
+
+def _across(left: Sequence[_Part], right: Sequence[_Part]) -> tuple[np.ndarray, int]:
+    """The product of two sides over the bundles between them, and its power of two."""
+    exponents = [ours.exponent + theirs.exponent for ours, theirs in zip(left, right, strict=True)]
+    if (top := max(exponents)) != min(exponents):
+        terms = list(zip(exponents, left, right, strict=True))
+        top = max([e for e, a, b in terms if a.matrix.any() and b.matrix.any()], default=top)
+        right = [b._replace(matrix=shifted(b.matrix, min(e - top, 0))) for e, _, b in terms]
+    product, shift = moderate(_joined(left) @ _joined(right).T)
+    return product, top + shift
 
 
 def truncated(
-    sites: Sites, tree: Tree, tol: float, most: Callable[[str], int]
+    terms: Sequence[Sites], tree: Tree, tol: float, most: Callable[[str], int]
 ) -> tuple[Blocks, float]:
     """Blocks of the least ranks within a relative error, up to `most` for each edge; and theirs."""
     lost, remaining = 0.0, len(tree.order) - 1
@@ -150,5 +171,5 @@ def truncated(
         lost, remaining = lost + share * (1 - lost), remaining - 1
         return basis
 
-    blocks, exponent = Sweep(sites, tree, is_rough=True).project(choose)
+    blocks, exponent = Sweep(terms, tree, is_rough=True).project(choose)
     return scaled_blocks(blocks, magnitude(1, exponent), tree.root), math.sqrt(lost)
