@@ -36,6 +36,12 @@ class _Part(NamedTuple):
     bundle: tuple[int, ...]
     exponent: int
 
+    def block(self, rows: str, columns: tuple[str, ...]) -> Block:
+        """With its axes in the order that they have in memory."""
+        if self.matrix.flags.f_contiguous:
+            return Block((*columns, rows), self.matrix.T.reshape(*self.bundle, -1))
+        return Block((rows, *columns), self.matrix.reshape(-1, *self.bundle))
+
 
 class Sweep:
     """The factors of a sum of terms on a tree, each found when it is first needed.
@@ -120,10 +126,9 @@ class Sweep:
             blocks, bundles = list(site), self._terms[number].bundles
             for index, other in neighbours.items():
                 if index != edge:
-                    factor, shape, shift = self._factors[other, index][number]
-                    labels = (f"<{index}>", *bundles.get(index, ()))
-                    blocks.append(Block(labels, factor.reshape(-1, *shape)))
-                    exponent += shift
+                    factor = self._factors[other, index][number]
+                    blocks.append(factor.block(f"<{index}>", bundles.get(index, ())))
+                    exponent += factor.exponent
             bundle = bundles.get(edge, ()) if edge else ()
             if indices[:1] == (edge,):  # the order that the site has already needs no copy
                 array = contract(blocks, (*bundle, *rows))
