@@ -17,7 +17,8 @@ from tnlang.errors import LimitError
 from tnlang.runtime.conversion import Conversion, Converting
 from tnlang.runtime.extended_steps import extended_arithmetic
 from tnlang.runtime.inputs import working_dtype
-from tnlang.runtime.range_check import RangeCheck, Readings, Sources
+from tnlang.runtime.range_check import RangeCheck
+from tnlang.runtime.readings import Readings, Sources
 from tnlang.runtime.signatures import LARGE_ARRAY
 from tnlang.runtime.sized import SizedNetwork
 from tnlang.runtime.slicing import Sliced

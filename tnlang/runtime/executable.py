@@ -16,7 +16,7 @@ from tnlang.backends.base import Array, Backend, Functions, Values
 from tnlang.backends.libraries import NUMPY, TracedError
 from tnlang.runtime.assembly import Assembly
 from tnlang.runtime.extended import Extended
-from tnlang.runtime.range_check import Readings
+from tnlang.runtime.readings import Readings
 from tnlang.runtime.sized import SizedNetwork
 from tnlang.runtime.slicing import Sliced
 
@@ -39,8 +39,10 @@ class Executable:
 
     def __call__(self, arguments: Sequence[Array]) -> Array:
         if self._needs_context:
-            return self.finished(self._quietly(self._value, arguments, False))
-        return self.finished(_QUIET.copy().run(self._value, arguments, False))
+            value = self._quietly(self._value, arguments, False)
+        else:
+            value = _QUIET.copy().run(self._value, arguments, False)
+        return value.reshape(self.shape) if type(value) is np.ndarray else self.finished(value)
 
     def scaled(self, arguments: Sequence[Array]) -> tuple[Array, int]:
         value = Extended.of(self._quietly(self._value, arguments, True))

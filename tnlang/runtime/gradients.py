@@ -15,7 +15,7 @@ from tnlang.errors import DataError, LimitError
 from tnlang.runtime.executable import Executable
 from tnlang.runtime.extended import NO_EXPONENT, Extended
 from tnlang.runtime.inputs import as_array
-from tnlang.runtime.range_check import Readings
+from tnlang.runtime.readings import Readings
 from tnlang.runtime.sized import SizedNetwork
 
 Pullback = Callable[[Any], dict[str, Array]]

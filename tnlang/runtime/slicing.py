@@ -21,7 +21,7 @@ from tnlang.runtime.constants import Stream
 from tnlang.runtime.conversion import Conversion
 from tnlang.runtime.executors import parallel_map
 from tnlang.runtime.extended import Extended
-from tnlang.runtime.range_check import Readings
+from tnlang.runtime.readings import Readings
 
 Chunks = tuple[int, ...]  # which chunk a block is along each of a tensor's axes
 Part = tuple[Chunks, Array]

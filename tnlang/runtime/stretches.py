@@ -54,17 +54,26 @@ def stretches_of(plan: Plan, dtype: str, narrowed: Collection[int]) -> Stretches
     if reverse:
         made[reverse.cotangent] = Stretch((COTANGENT,))
     checkpoints = {}
+    last = next((step for step in reversed(plan.steps) if len(step.operands) == 2), None)
     for step in (*plan.steps, *(reverse.steps if reverse else ())):
         if len(step.operands) == 1:
             stretch = made[step.operands[0].slot]
             more = growth(plan.whole, step)
             made[step.result.slot] = stretch._replace(growth=stretch.growth + more)
             continue
+        (left, left_layout), (right, right_layout) = step.operands
+        # The factors of a large result are quicker to look at than it is.
+        spares_result = (
+            step is last
+            and 2 * (len(made[left].factors) + len(made[right].factors)) > longest
+            and size(step.result.layout)
+            > 4 * (size(left_layout) + size(right_layout)) + _QUICK_LOOK
+        )
         for slot, layout in step.operands:
             length = len(made[slot].factors)
-            if length >= longest and (length >= 2 * longest or size(layout) <= _QUICK_LOOK):
+            is_long = length >= longest and (length >= 2 * longest or size(layout) <= _QUICK_LOOK)
+            if is_long or (spares_result and length > 1):
                 checkpoints[slot], made[slot] = made[slot], Stretch((slot,))
-        (left, _), (right, _) = step.operands
         made[step.result.slot] = made[left].times(made[right])
     derivatives = [made[slot] for slot in reverse.derivatives.values()] if reverse else []
     return Stretches(checkpoints, made[plan.steps[-1].result.slot], derivatives)
