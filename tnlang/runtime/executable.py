@@ -32,6 +32,7 @@ class Executable:
         self.assembly = assembly = Assembly(sized, given, reverses)
         self.shape, self.dtype, self.operands = sized.shape, assembly.dtype, assembly.operands
         self.plain, self.kept_bytes = assembly.plain, assembly.plain.kept_bytes
+        self.stored = assembly.stored
         self._check, self._quietly = assembly.value_check(), assembly.quietly
         # The caller's own context matters to a callback, an executor or another library.
         self._needs_context = assembly.library is not NUMPY or type(self.plain) is Sliced
@@ -60,22 +61,17 @@ class Executable:
         value = value.reshape(self.shape)
         return value + 0 if self._may_be_view else value
 
-    def plain_run(
-        self, functions: Functions, operands: Values, exact: bool
-    ) -> tuple[Array | None, Readings]:
-        """The value, or None if it is in doubt, and what was seen on the way.
+    def plain_run(self, functions: Functions, operands: Values, seen: Readings, exact: bool) -> Any:
+        """The value, or None if it is in doubt.
 
         With `exact`, not even entries too small for a float may have been rounded.
         """
-        seen = self.assembly.stored
-        if self._check.has_checkpoints:
-            seen = seen.copy()
         value = functions.forward(operands, seen)
         try:
             is_right = self._check.holds(operands, functions.pool, seen, [value], exact)
         except TracedError:
             is_right = not exact
-        return value if is_right else None, seen
+        return value if is_right else None
 
     def extended_run(self, operands: Values) -> tuple[Extended, Functions]:
         """The value, and the functions that a reverse pass can go on with."""
@@ -86,7 +82,8 @@ class Executable:
 
     def _value(self, arguments: Sequence[Array], exact: bool) -> Array | Extended:
         operands, functions = self.operands(arguments), self.plain.take()
-        value, _ = self.plain_run(functions, operands, exact)
+        seen = self.stored.copy() if self._check.has_checkpoints else self.stored
+        value = self.plain_run(functions, operands, seen, exact)
         self.plain.give_back(functions)
         del functions
         return self.extended_run(operands)[0] if value is None else value

@@ -78,6 +78,7 @@ class _Tape:
     def __init__(self, owner: Differentiator, arguments: Sequence[Array]) -> None:
         self.owner, self.arguments, self.executable = owner, arguments, owner.executable
         self.operands = self.executable.operands(arguments)
+        self.seen = self.executable.stored.copy()
         self.plain: Functions | None = None
         self.extended: Functions | None = None
         self.lock = threading.Lock()
@@ -85,7 +86,7 @@ class _Tape:
     def forward(self, exact: bool) -> Array | Extended:
         executable = self.executable
         functions = executable.plain.take()
-        value, self.seen = executable.plain_run(functions, self.operands, exact)
+        value = executable.plain_run(functions, self.operands, self.seen, exact)
         if value is not None:
             self.plain = functions  # free again once the pullback is gone
             weakref.finalize(self, executable.plain.give_back, functions).atexit = False

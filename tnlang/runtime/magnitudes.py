@@ -18,6 +18,7 @@ from tnlang.runtime.constants import Stream
 
 _BLOCK = 2**15  # elements, which stay in cache from one pass to the next
 _SMALL = 1024  # elements; it is quicker to join such arrays than to read each
+_FLOATS = frozenset(map(np.dtype, "dfDF"))
 _INEXACT = ("real floating", "complex floating")
 _LEAST_SURE_SQUARE = 1e-30  # even in single precision
 # In deviations, the least and the most that a draw can be: they come from 32-bit uniform ones.
@@ -57,10 +58,10 @@ def is_complex(array: Array) -> bool:
 
 def norm(array: Array) -> float:
     """The Frobenius norm, or a bound on it where its square is out of range. NaN gives inf."""
-    if type(array) is np.ndarray and array.size <= _BLOCK and array.dtype.char in "dfDF":
-        square = float(np.vdot(array, array).real)
+    if type(array) is np.ndarray and array.size <= _BLOCK and array.dtype in _FLOATS:
+        square = _square(array)
     elif isinstance(array, np.ndarray):
-        square = sum([float(np.vdot(part, part).real) for part in _parts(array, array.size)])
+        square = sum(map(_square, _parts(array, array.size)))
     elif isinstance(array, Stream) or not library_of(array).xp.isdtype(array.dtype, _INEXACT):
         square = math.inf
     else:
@@ -71,11 +72,16 @@ def norm(array: Array) -> float:
     return math.inf if math.isnan(bound) else bound
 
 
+def _square(array: Array) -> float:
+    flat = array.ravel()
+    return float(np.vdot(flat, flat).real if flat.dtype.kind == "c" else flat.dot(flat))
+
+
 def smallest(arrays: Iterable[Array]) -> tuple[float, float]:
     """The least size of any entry, and of any but zeros (inf if none). NaN gives 0 for both."""
     least = floor = math.inf
     for array in arrays:
-        if type(array) is np.ndarray and array.size <= _BLOCK and array.dtype.char in "dfDF":
+        if type(array) is np.ndarray and array.size <= _BLOCK and array.dtype in _FLOATS:
             sizes = abs(array)
             one = other = sizes.item(sizes.argmin())
             if not one:
@@ -112,7 +118,7 @@ def joined(arrays: Sequence[Array]) -> Sequence[Array]:
 
 def _parts(array: Array, length: int) -> Iterator[Array]:
     """All the entries as floats, in flat parts of at most this length."""
-    if array.flags.forc and array.dtype.char in "dfDF" and array.dtype.isnative:
+    if array.flags.forc and array.dtype in _FLOATS:
         flat = np.asarray(array).ravel("K")
         return (flat[start : start + length] for start in range(0, len(flat), length))
     dtype = complex if array.dtype.kind == "c" else float

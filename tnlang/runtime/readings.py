@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from numpy import vdot
+from numpy import ndarray, vdot
 
 from tnlang.backends.base import Array, Values
 from tnlang.backends.libraries import NUMPY, Library, TracedError
@@ -97,9 +97,13 @@ class Group:
         """A bound on the norm of each that is not pooled, and the norm of the pool."""
         size = self._static_norm
         if self.loose:
-            arrays = [*map(operands.__getitem__, self.loose)]
-            # The quickest way through many arrays, unless a square is out of range.
-            square = max(map(abs, map(vdot, arrays, arrays))) if self.are_plain else math.inf
+            arrays, square = [*map(operands.__getitem__, self.loose)], math.inf
+            if self.are_plain:  # the quickest way through many arrays
+                flat = [*map(ndarray.ravel, arrays)]
+                is_real = flat[0].dtype.kind == "f"
+                square = max(
+                    map(ndarray.dot, flat, flat) if is_real else map(abs, map(vdot, flat, flat))
+                )
             if square < math.inf:
                 size = max(size, math.sqrt(square))
             else:

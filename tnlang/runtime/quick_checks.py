@@ -1,0 +1,54 @@
+"""The range check's two rules in their simplest form, for calls that take only microseconds.
+
+They serve a plan of one stretch on NumPy's floats. What they do not pass goes to the full check.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tnlang.backends.base import Array, Values
+from tnlang.runtime.magnitudes import range_of
+from tnlang.runtime.readings import CALL, Group, Sources
+from tnlang.runtime.stretches import Stretch
+
+QuickCheck = Callable[[Values, Array, Array], bool]  # takes the operands, the pool and the result
+
+
+def no_quick_check(operands: Values, pool: Array, result: Array) -> bool:
+    return False
+
+
+def quick_check(stretch: Stretch, result_size: int, dtype: Any, sources: Sources) -> QuickCheck:
+    if sources.static or not sources.are_plain:
+        return no_quick_check
+    (low, high), count = range_of(dtype), len(stretch.factors)
+    everything, amplifiers = Group(stretch.factors, sources), Group(stretch.amplifiers, sources)
+    if not everything.loose and everything.cost < result_size + 2 * CALL:
+        floor = 2 ** (low / count)
+        ceiling = 2 ** ((high - stretch.growth) / count) / math.sqrt(max(sources.sizes.values()))
+
+        def none_happened(operands: Values, pool: Array, result: Array) -> bool:
+            sizes = abs(pool)
+            return floor <= sizes.item(sizes.argmin()) and sizes.item(sizes.argmax()) <= ceiling
+
+        return none_happened
+    if dtype.kind == "c" or not stretch.early or result_size + amplifiers.cost > 16 * CALL:
+        return no_quick_check
+    loose, reads_pool = amplifiers.loose, amplifiers.reads_pool
+    power, least_loss = len(stretch.amplifiers) / 2, low + stretch.growth
+
+    def none_mattered(operands: Values, pool: Array, result: Array) -> bool:
+        square = max(pool.dot(pool), 1) if reads_pool else 1
+        for slot in loose:
+            flat = operands[slot].ravel()
+            square = max(square, flat.dot(flat))
+        sizes = abs(result)
+        least, most = sizes.item(sizes.argmin()), sizes.item(sizes.argmax())
+        return 0 < least <= most < math.inf and least_loss + power * math.log2(square) <= math.log2(
+            least
+        )
+
+    return none_mattered
