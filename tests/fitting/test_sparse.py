@@ -47,6 +47,15 @@ def test_any_network_meets_sparse_data_as_it_meets_the_array(net, is_complex):
             )
 
 
+def test_the_gram_matrix_of_an_unfolding():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((5, 4, 6, 2)) @ [1, 1j] * (rng.random((5, 4, 6)) < 0.3)
+    data = SparseData(EntriesData(np.argwhere(x).T, x[x != 0], x.shape))
+    matrix = x.transpose(1, 0, 2).reshape(4, 30)
+    times = data.unfolded_gram(((1, 1, 4),), ((0, 1, 5), (2, 1, 6)))
+    np.testing.assert_allclose(times(np.eye(4)), matrix @ matrix.conj().T)
+
+
 @pytest.mark.parametrize(
     ("format", "dtype"), [("cp", float), ("cp", complex), ("tt", float), ("tucker", float)]
 )

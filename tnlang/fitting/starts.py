@@ -9,6 +9,7 @@ import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.solvers.bayesian import standard_normal
 from tnlang.ir import Network
@@ -21,7 +22,8 @@ from tnlang.model.unfolding import own_legs, unfolding
 
 # Random vectors find a subspace of sparse data soon enough, unless it is this small a part.
 _SPARSE_SPECTRAL_RATIO = 4
-_OVERSAMPLING, _SPARSE_ITERATIONS = 4, 12
+_OVERSAMPLING, _SPARSE_ITERATIONS, _COMPLETE_ITERATIONS = 4, 12, 3
+_ROUNDING = 1e-12
 _MOST_DECADES = 40
 _SPREAD_AROUND_ONES = 0.3
 
@@ -47,10 +49,10 @@ def spectral_start(
     """Arrays that begin with the data's leading singular vectors along their own legs."""
     data, given, legs = objective.data, objective.fixed | given, legs_of(net)
     is_tied = len(simple_form(net).sources) > len(net.inputs)
-    if is_tied or not (data.dense is not None or isinstance(data, EntriesData)):
+    if is_tied or not (data.dense is not None or isinstance(data, EntriesData | SparseData)):
         return random_start(objective, net, rng, given)
     drawn = drawn_arrays(objective, net, rng, given)
-    if isinstance(data, EntriesData):
+    if isinstance(data, EntriesData | SparseData):
         aligned = _aligned(
             net, drawn, given, lambda own, n: _sparse_vectors(data, net, own, n, rng)
         )
@@ -121,10 +123,18 @@ def _aligned(
 
 
 def _sparse_vectors(
-    data: EntriesData, net: Network, own: list[str], count: int, rng: np.random.Generator
+    data: EntriesData | SparseData,
+    net: Network,
+    own: list[str],
+    count: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     length = math.prod([net.extents[leg] for leg in own])
     others = [leg for leg in legs_of(net) if leg not in own]
+    if isinstance(data, SparseData):
+        gram = data.unfolded_gram(places_of(net, own), places_of(net, others))
+        values, vectors = _leading_eigenpairs(gram, (length, count), _COMPLETE_ITERATIONS, rng)
+        return vectors[:, values > _ROUNDING * values[0]]  # the others would miss every entry
     if length < _SPARSE_SPECTRAL_RATIO * (count + 1) or not others:
         return np.zeros((length, 0))
     rows, columns = (data.numbers(places_of(net, legs)) for legs in (own, others))
@@ -152,11 +162,23 @@ def _sparse_leading_vectors(
     matrix = hstack(parts, format="csr")
     adjoint = matrix.conj().T.tocsr()
     own = len(parts) * np.bincount(rows, abs(clipped) ** 2, shape[0])[:, None]
-    basis = rng.standard_normal((shape[0], shape[1] + _OVERSAMPLING))
-    for _ in range(_SPARSE_ITERATIONS):
-        basis = np.linalg.qr(basis).Q
-        before, basis = basis, matrix @ (adjoint @ basis) - own * basis
-    return before @ np.linalg.eigh(before.conj().T @ basis).eigenvectors[:, ::-1][:, : shape[1]]
+    return _leading_eigenpairs(
+        lambda basis: matrix @ (adjoint @ basis) - own * basis, shape, _SPARSE_ITERATIONS, rng
+    )[1]
+
+
+def _leading_eigenpairs(
+    times: Callable[[np.ndarray], np.ndarray],
+    shape: tuple[int, int],
+    iterations: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Subspace iteration on a Hermitian matrix. The vectors make an array of that shape."""
+    product = rng.standard_normal((shape[0], shape[1] + _OVERSAMPLING))
+    for _ in range(iterations):
+        product = times(basis := np.linalg.qr(product).Q)
+    values, vectors = np.linalg.eigh(basis.conj().T @ product)
+    return values[::-1][: shape[1]], basis @ vectors[:, ::-1][:, : shape[1]]
 
 
 def _suited_to_loss(

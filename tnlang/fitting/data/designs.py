@@ -41,11 +41,11 @@ def runs_of(numbers: np.ndarray) -> Runs:
     before = (np.arange(len(slices)) - (np.cumsum(rows) - rows)[slices]) * length
     padding = np.arange(length) >= (counts[slices] - before)[:, None]
     entries = np.zeros(padding.shape, np.intp)
-    entries[~padding] = _stable_order(numbers, len(counts))
+    entries[~padding] = stable_order(numbers, len(counts))
     return Runs(entries, padding, slices)
 
 
-def _stable_order(numbers: np.ndarray, bound: int) -> np.ndarray:
+def stable_order(numbers: np.ndarray, bound: int) -> np.ndarray:
     """A sort of numbers that carry their own positions is several times as quick as `argsort`."""
     bits = len(numbers).bit_length()
     if bound.bit_length() + bits > 63:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from tnlang.fitting.data.base import Data, time_of
+from tnlang.fitting.data.designs import stable_order
 from tnlang.fitting.data.entries import EntriesData, EntriesProblem
 from tnlang.fitting.data.model import OverlapProblem, inner_product, negated
 from tnlang.ir import Network
+from tnlang.model.entries import Place, blocks, slice_numbers
 from tnlang.model.simple_form import SimpleForm, simple_form
 from tnlang.model.tensor import Arrays, Tensor, squared_norm
 from tnlang.runtime import Memo
+
+# Each vector takes a number for every column of an unfolding.
+_VECTORS_AT_ONCE = 16
 
 
 class SparseData(Data):
@@ -31,6 +36,31 @@ class SparseData(Data):
 
     def residual(self, tensor: Tensor) -> Data:
         return SparseData(self.listed, [*self.terms, negated(tensor)])
+
+    def unfolded_gram(
+        self, rows: tuple[Place, ...], columns: tuple[Place, ...]
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """The product with M M^H, where M holds the listed entries at these rows and columns."""
+        from scipy.sparse import csr_array
+
+        height, width = (math.prod([size for *_, size in places]) for places in (rows, columns))
+        keys = slice_numbers(self.listed.coordinates, columns)
+        order = stable_order(keys, width)
+        keys = keys[order]
+        is_first = np.concatenate([[True], keys[1:] != keys[:-1], [True]])
+        # Most columns hold one entry, which only adds to the diagonal.
+        is_alone = is_first[:-1] & is_first[1:]
+        at, values = self.listed.numbers(rows)[order], self.listed.values[order]
+        diagonal = np.bincount(at, abs(values) ** 2 * is_alone, height)[:, None]
+        starts = np.flatnonzero(np.append(is_first[:-1][~is_alone], True))
+        shared = csr_array((values[~is_alone], at[~is_alone], starts), (len(starts) - 1, height))
+        adjoint = shared.conj(copy=False)
+
+        def times(basis: np.ndarray) -> np.ndarray:
+            parts = (basis[:, block] for block in blocks(basis.shape[1], _VECTORS_AT_ONCE))
+            return np.hstack([shared.T @ (adjoint @ part) for part in parts]) + diagonal * basis
+
+        return times
 
     @cached_property
     def _energy(self) -> float:
