@@ -124,12 +124,6 @@ class RangeCheck:
         self, operands: Values, pool: Array, seen: Readings, results: Sequence[Array], exact: bool
     ) -> bool:
         """Whether the results are right. Unless `exact`, some entries may round to zero."""
-        if (
-            self._pool_window
-        ):  # the test of the last factors below, for calls that take only microseconds
-            sizes, (low, high) = abs(pool), self._pool_window
-            if low <= sizes.item(sizes.argmin()) and sizes.item(sizes.argmax()) <= high:
-                return True
         if seen.is_traced:
             raise TracedError
         last, (low, high) = self._last, self.range
