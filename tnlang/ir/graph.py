@@ -139,7 +139,7 @@ class Node:
 
     @property
     def indices(self) -> tuple[str, ...]:
-        return tuple([index for axis in self.axes for index in axis])
+        return sum(self.axes, ())
 
 
 @dataclass(frozen=True, repr=False)
@@ -202,7 +202,17 @@ class Network(HoldsNumbers):
         runs = [[self.extents[index] for index in axis] for axis in axes]
         return tuple([None if None in run else math.prod(run) for run in runs])
 
-    @property
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is all inputs, with no scale, no trace, and no sum within one node."""
+        return (
+            not self.scale
+            and all(type(n.content) is Input and not n.content.conjugate for n in self.nodes)
+            and all(len(set(ends)) == len(ends) for ends in self.ends.values())
+            and all(i.kind == "leg" or len(self.ends[i.name]) > 1 for i in self.indices)
+        )
+
+    @cached_property
     def shape(self) -> tuple[Any, ...]:
         """The shape of the result."""
         return self.shape_of(self.output)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -55,9 +56,8 @@ def with_arrays(net: Network, blocks: Blocks) -> Tensor:
 def with_ranks_of(blocks: Blocks, net: Network) -> Tensor:
     """The same, on that network's graph with the blocks' own ranks."""
     extents = extents_of(blocks.values())
-    return with_arrays(
-        with_ranks(net, {i: extents[i] for i in extents if i in net.extents}), blocks
-    )
+    ranks = {index: extents[index] for index in extents.keys() & net.extents.keys()}
+    return with_arrays(with_ranks(net, ranks), blocks)
 
 
 def extents_of(blocks: Iterable[Block]) -> dict[str, int]:
@@ -85,7 +85,9 @@ def renamed(blocks: Blocks, names: Mapping[str, str]) -> Blocks:
 
 def scaled_blocks(blocks: Blocks, factor: complex | Fraction, centre: str | None = None) -> Blocks:
     arrays = times({name: block.array for name, block in blocks.items()}, factor, centre)
-    return {name: Block(block.indices, arrays[name]) for name, block in blocks.items()}
+    return blocks | {
+        n: Block(b.indices, arrays[n]) for n, b in blocks.items() if b.array is not arrays[n]
+    }
 
 
 def contract(blocks: Sequence[Block], output: Sequence[str]) -> np.ndarray:
@@ -94,25 +96,29 @@ def contract(blocks: Sequence[Block], output: Sequence[str]) -> np.ndarray:
         return np.ones((), np.float32)
     if len(blocks) == 1 and len(blocks[0].indices) == len(output):
         return blocks[0].array.transpose([blocks[0].indices.index(index) for index in output])
-    numbers = {index: number for number, index in enumerate(output)}
-    pattern = [tuple([numbers.setdefault(i, len(numbers)) for i in block[0]]) for block in blocks]
-    shapes = [block[1].shape for block in blocks]
-    product, names = _product(tuple(pattern), tuple(shapes), len(output))
-    return np.asarray(product({n: block[1] for n, block in zip(names, blocks, strict=True)}))
+    indices, arrays = zip(*blocks, strict=True)
+    pattern = _numbered(indices, tuple(output))
+    product = _product(pattern, tuple([array.shape for array in arrays]), len(output))
+    return np.asarray(product(dict(zip(_names(len(arrays)), arrays, strict=True))))
 
 
 @lru_cache(maxsize=8192)
-def _product(
-    pattern: tuple[tuple[int, ...], ...], shapes: tuple[tuple[int, ...], ...], order: int
-) -> tuple[Kernel, list[str]]:
-    nodes = [Node(f"<{n}>", separate(map(str, labels))) for n, labels in enumerate(pattern)]
-    extents = {
-        str(label): extent
-        for labels, shape in zip(pattern, shapes, strict=True)
-        for label, extent in zip(labels, shape, strict=True)
-    }
-    net = network_of(nodes, separate(map(str, range(order))), extents)
-    return kernel(net, calls=2), [node.name for node in nodes]
+def _numbered(operands: Axes, output: tuple[str, ...]) -> Axes:
+    """The indices as numbers, the output's first, so that like products share a kernel."""
+    numbers = {index: str(number) for number, index in enumerate(output)}
+    return tuple([tuple([numbers.setdefault(i, str(len(numbers))) for i in o]) for o in operands])
+
+
+@lru_cache(maxsize=8192)
+def _product(pattern: Axes, shapes: tuple[tuple[int, ...], ...], order: int) -> Kernel:
+    nodes = list(map(Node, _names(len(pattern)), map(separate, pattern)))
+    extents = dict(zip(chain(*pattern), chain(*shapes), strict=True))
+    return kernel(network_of(nodes, separate(map(str, range(order))), extents), calls=2)
+
+
+@lru_cache(maxsize=64)
+def _names(count: int) -> list[str]:
+    return [f"<{number}>" for number in range(count)]
 
 
 def moderate_blocks(blocks: Sequence[Block]) -> tuple[list[Block], int]:
@@ -127,6 +133,6 @@ def moderate_blocks(blocks: Sequence[Block]) -> tuple[list[Block], int]:
 
 def loose_tensor(blocks: Sequence[Block], output: Axes) -> Tensor:
     """The product of any blocks, as a network that is only to be run."""
-    nodes = [Node(f"<{number}>", separate(block.indices)) for number, block in enumerate(blocks)]
+    nodes = list(map(Node, _names(len(blocks)), [separate(block.indices) for block in blocks]))
     arrays = {node.name: block.array for node, block in zip(nodes, blocks, strict=True)}
     return Tensor(network_of(nodes, output, extents_of(blocks)), arrays)

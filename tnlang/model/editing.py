@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tnlang.ir import Axes, Input, Names, Network
+from tnlang.ir import Axes, Names, Network
 from tnlang.model.blocks import (
     Block,
     Blocks,
@@ -149,22 +149,9 @@ class Editor:
             self.ends[index].remove(name)
 
 
-def is_plain(net: Network) -> bool:
-    """Whether it is all inputs, with no scale, no trace, and no sum within one node."""
-    own, indices = Input(), net.index_by_name
-    return (
-        not net.scale
-        and all(node.content == own for node in net.nodes)
-        and all(
-            len(set(ends)) == len(ends) and (len(ends) > 1 or indices[index].kind == "leg")
-            for index, ends in net.ends.items()
-        )
-    )
-
-
 def plain(tensor: Tensor) -> Tensor:
     """The same value from a plain network: constants and ties become inputs of their own."""
-    if is_plain(tensor.network):
+    if tensor.network.is_plain:
         return tensor
     form = simple_form(tensor.network)
     net, arrays = form.network, form.spread(tensor.arrays)

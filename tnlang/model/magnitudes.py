@@ -21,7 +21,9 @@ _LEAST_SQUARE, _MOST_SQUARE = 4.0**-_MODERATE, 4.0**_MODERATE
 
 def moderate(array: np.ndarray) -> tuple[np.ndarray, int]:
     """An array whose norm is near 1, or zero, and the power of two that restores it."""
-    return (array, 0) if _LEAST_SQUARE < squared_norm(array) < _MOST_SQUARE else near_one(array)
+    flat = array.ravel("K")
+    is_moderate = _LEAST_SQUARE < np.vdot(flat, flat).real < _MOST_SQUARE
+    return (array, 0) if is_moderate else near_one(array)
 
 
 def near_one(array: np.ndarray) -> tuple[np.ndarray, int]:

@@ -150,11 +150,11 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
     is_tall = matrix.shape[0] > matrix.shape[1]
     tall = matrix if is_tall else matrix.conj().T
     side, gram = tall.shape[1], tall.conj().T @ tall
-    total = float(gram.trace().real) or 1.0
+    total = sum(gram.diagonal().real.tolist()) or 1.0
     if side <= most and _is_above(gram, (share + side * _LEAST_GRAM_SHARE) * total):
         return orthonormal(matrix, gram) if is_tall else np.eye(side, dtype=matrix.dtype), 0.0
     if share > _LEAST_GRAM_SHARE or side > most:
-        squares, vectors = np.linalg.eigh(gram)
+        squares, vectors = _eigenpairs(gram)
         cut = _dropped(squares, share * total, most)
         if (lost := float(squares[:cut].sum()) / total) > _LEAST_RESOLVED_SHARE:
             kept = vectors[:, : cut - 1 : -1]
@@ -174,6 +174,12 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
     return orthonormal(matrix @ kept) if is_tall else kept, squared_norm(values[rank:]) / total
 
 
+def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    solver = _lapack("heevd" if gram.dtype.kind == "c" else "syevd", gram.dtype)
+    squares, vectors, failure = solver(gram)
+    return np.linalg.eigh(gram) if failure else (squares, vectors)
+
+
 def _dropped(rising: np.ndarray, allowed: float, most: int) -> int:
     count = int(abs(rising).cumsum().searchsorted(allowed, "right"))
     return min(max(count, len(rising) - most), len(rising) - 1)
@@ -189,7 +195,8 @@ def _cholesky(gram: np.ndarray, least: float) -> np.ndarray | None:
 def _is_above(gram: np.ndarray, level: float | np.ndarray) -> bool:
     """Whether every eigenvalue is, which Cholesky tells far sooner than they can be found."""
     lowered = gram.copy()
-    lowered.reshape(-1)[:: len(gram) + 1] -= level
+    diagonal = lowered.ravel()[:: len(gram) + 1]
+    diagonal -= level
     return not _lapack("potrf", gram.dtype)(lowered.T, clean=False, overwrite_a=True)[1]
 
 

@@ -55,11 +55,7 @@ class Sweep:
         # For a node and one of its edges: the factor of the node's side.
         self._factors: dict[tuple[str, str], list[_Part]] = {}
         self._sites = {
-            node: [
-                moderate_blocks([Block(i, as_double(array)) for i, array in term.blocks[node]])
-                for term in terms
-            ]
-            for node in tree.order
+            node: [_prepared(term.blocks[node]) for term in terms] for node in tree.order
         }
 
     def norm(self) -> Fraction:
@@ -84,8 +80,9 @@ class Sweep:
             else:
                 basis = np.linalg.qr(_joined(side)).Q
             self._keep(node, edge, [basis.conj().T @ part.matrix for part in side], side)
-            core = Block((*[i for i in indices if i != edge], edge), basis.reshape(*shape, -1))
-            blocks[node] = Block(indices, np.ascontiguousarray(contract([core], indices)))
+            core = basis.reshape(*shape, -1)
+            core = core if indices[-1] == edge else np.moveaxis(core, -1, indices.index(edge))
+            blocks[node] = Block(indices, np.ascontiguousarray(core))
         centre, exponent = self._centre()
         blocks[tree.root] = Block(nodes[tree.root].indices, centre.copy())
         return {name: blocks[name] for name in nodes}, exponent
@@ -142,22 +139,31 @@ class Sweep:
         return side, shape
 
 
+def _prepared(site: list[Block]) -> tuple[list[Block], int]:
+    if not {block.array.dtype.char for block in site} <= {"d", "D"}:
+        site = [Block(indices, as_double(array)) for indices, array in site]
+    return moderate_blocks(site)
+
+
 def _joined(parts: Sequence[_Part]) -> np.ndarray:
-    return np.concatenate([part.matrix for part in parts], 1) if parts[1:] else parts[0].matrix
+    return np.concatenate([part.matrix for part in parts], 1) if len(parts) > 1 else parts[0].matrix
 
 
 def _apart(matrix: np.ndarray, parts: Sequence[_Part]) -> list[np.ndarray]:
+    if len(parts) == 1:
+        return [matrix]
     stop = 0
     return [matrix[:, stop : (stop := stop + part.matrix.shape[1])] for part in parts]
 
 
 def _across(left: Sequence[_Part], right: Sequence[_Part]) -> tuple[np.ndarray, int]:
     """The product of two sides over the bundles between them, and its power of two."""
-    exponents = [ours.exponent + theirs.exponent for ours, theirs in zip(left, right, strict=True)]
-    if (top := max(exponents)) != min(exponents):
-        terms = list(zip(exponents, left, right, strict=True))
-        top = max([e for e, a, b in terms if a.matrix.any() and b.matrix.any()], default=top)
-        right = [b._replace(matrix=shifted(b.matrix, min(e - top, 0))) for e, _, b in terms]
+    top = left[0].exponent + right[0].exponent
+    if len(left) > 1:
+        terms = [(a.exponent + b.exponent, a, b) for a, b in zip(left, right, strict=True)]
+        if any(exponent != top for exponent, _, _ in terms):
+            top = max([e for e, a, b in terms if a.matrix.any() and b.matrix.any()], default=top)
+            right = [b._replace(matrix=shifted(b.matrix, min(e - top, 0))) for e, _, b in terms]
     product, shift = moderate(_joined(left) @ _joined(right).T)
     return product, top + shift
 

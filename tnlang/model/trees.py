@@ -83,18 +83,31 @@ def as_tree(net: Network, root: str | None = None) -> Tree | None:
 
     The arrays then differ only by axes of size 1. The default root is the first node.
     """
-    parts, extents = _Components(net.node_by_name), net.extents
-    neighbours: dict[str, dict[str, str]] = {name: {} for name in net.node_by_name}
-    spare = set()
+    root = net.nodes[0].name if root is None else root
+    if tree := _strict_tree(net, root):
+        return tree
+    parts, extents, spare = _Components(net.node_by_name), net.extents, set()
     for index in sorted(net.indices, key=lambda index: extents[index.name] == 1):
         name, ends = index.name, net.ends[index.name]
-        if index.kind != "leg" and len(ends) == 2 and parts.join(*ends):
-            neighbours[ends[0]][name], neighbours[ends[1]][name] = ends[1], ends[0]
-        elif extents[name] > 1 and (index.kind != "leg" or len(ends) > 1):
+        if len(ends) == 1 or (index.kind != "leg" and len(ends) == 2 and parts.join(*ends)):
+            continue
+        if extents[name] > 1:
             return None
-        elif index.kind != "leg":
+        if index.kind != "leg":
             spare.add(name)
-    root = net.nodes[0].name if root is None else root
+    return _strict_tree(_linked(net, parts, spare), root)
+
+
+def _strict_tree(net: Network, root: str) -> Tree | None:
+    neighbours: dict[str, dict[str, str]] = {name: {} for name in net.node_by_name}
+    edges = 0
+    for index in net.indices:
+        name, ends = index.name, net.ends[index.name]
+        if index.kind != "leg" and len(ends) == 2:
+            neighbours[ends[0]][name], neighbours[ends[1]][name] = ends[1], ends[0]
+            edges += 1
+        elif index.kind != "leg" or (len(ends) > 1 and net.extents[name] > 1):
+            return None
     order, up, depth, waiting = [], {}, {root: 0}, [root]
     while waiting:
         order.append(node := waiting.pop())
@@ -102,9 +115,8 @@ def as_tree(net: Network, root: str | None = None) -> Tree | None:
             if other not in depth:
                 up[other], depth[other] = edge, depth[node] + 1
                 waiting.append(other)
-    if len(order) == len(neighbours) and not spare:
-        return Tree(net, order[::-1], neighbours, up, depth)
-    return as_tree(_linked(net, parts, spare), root)
+    is_tree = len(order) == len(neighbours) == edges + 1
+    return Tree(net, order[::-1], neighbours, up, depth) if is_tree else None
 
 
 def _linked(net: Network, parts: _Components, spare: Collection[str]) -> Network:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from tnlang.ir import Axes, Expression, Index, Input, Names, Network, Node, Size, names_in
+from tnlang.ir import Axes, Expression, Index, Names, Network, Node, Size, names_in
 
 
 def with_ranks(net: Network, extents: Mapping[str, int]) -> Network:
@@ -27,9 +27,10 @@ def with_ranks(net: Network, extents: Mapping[str, int]) -> Network:
             fixed.add(index.size)
     sizes, followers = list(net.sizes), set()
     for at, size in enumerate(sizes):
-        if size.kind == "rank" and size.name in wanted and not (size.pinned or size.name in fixed):
+        is_free = size.kind == "rank" and isinstance(size.value, int) and not size.pinned
+        if is_free and size.name in wanted and size.name not in fixed:
             followers.add(size.name)
-            if wanted[size.name] != net.size_values[size.name]:
+            if wanted[size.name] != size.value:
                 sizes[at] = Size(size.name, "rank", wanted[size.name])
     indices, names = list(net.indices), None
     for at, index in enumerate(indices):
@@ -41,7 +42,11 @@ def with_ranks(net: Network, extents: Mapping[str, int]) -> Network:
                 value = sizes[-1].name
             indices[at] = Index(index.name, index.kind, value)
     kept = _in_use(sizes, indices) if names else tuple(sizes)
-    return Network(kept, tuple(indices), net.nodes, net.output)
+    resized = Network(kept, tuple(indices), net.nodes, net.output)
+    # Small jobs would spend a tenth of their time finding these again.
+    known = vars(net).keys() & {"ends", "node_by_name", "is_plain", "shape"}
+    vars(resized).update({name: getattr(net, name) for name in known}, extents=new)
+    return resized
 
 
 def rebuilt(
@@ -72,7 +77,7 @@ def _node(old: Network, name: str, indices: tuple[str, ...]) -> Node:
     before = old.node_by_name.get(name)
     if before is None or before.indices != indices:
         return Node(name, tuple(zip(indices)))
-    return before if before.content == Input() else Node(name, before.axes)
+    return before if old.is_plain else Node(name, before.axes)
 
 
 def _feeding(sizes: Iterable[Size], indices: Iterable[Index]) -> list[str]:
