@@ -15,6 +15,7 @@ from tnlang.planning.planner import build_plan
 from tnlang.runtime import Memo, kernel
 from tnlang.runtime.executable import Executable
 from tnlang.runtime.gradients import Differentiator
+from tnlang.runtime.quick_checks import no_quick_check
 from tnlang.runtime.range_check import RangeCheck
 from tnlang.runtime.sized import Options, SizedNetwork
 
@@ -90,7 +91,8 @@ def test_every_order_layout_and_slicing_gives_one_value(net, data):
     arrays = arrays_for(net)
     given = list(arrays.values())
     executable = Executable(data.draw(planned(net)), given)
-    values = [executable(given) for _ in plain_and_extended()]
+    executable._quick_check = no_quick_check
+    values = [executable.value(given) for _ in plain_and_extended()]
     assert_close(np.stack(values), np.stack([oracle(net, arrays)] * 2))
 
 

@@ -49,14 +49,6 @@ class Generated(Backend):
         return _Writer(self).functions()
 
 
-def join(arrays: Sequence[NDArray[Any]], out: NDArray[Any], out_bytes: memoryview) -> None:
-    """Write the arrays' entries one after another."""
-    try:  # eight times quicker than `concatenate` on small arrays
-        out_bytes[:] = b"".join(arrays)  # type: ignore[arg-type]
-    except (TypeError, BufferError, ValueError):  # one is not contiguous
-        np.concatenate(arrays, axis=None, out=out)
-
-
 class _Writer:
     def __init__(self, backend: Generated) -> None:
         plan, dtype = backend.plan, backend.dtype
@@ -66,7 +58,7 @@ class _Writer:
             "dtype": dtype,
             "einsum": np.einsum,
             "empty": np.empty,
-            "join": join,
+            "concatenate": np.concatenate,
             "matmul": np.matmul,
             "multiply": np.multiply,
             "scatter": scatter,
@@ -127,7 +119,10 @@ class _Writer:
         self.pool = joined
         arguments = "".join(f"v[{slot}], " for slot in sizes)
         out, out_bytes = self.constant(joined), self.constant(joined.view(np.uint8).data)
-        self.emit(f"join(({arguments}), {out}, {out_bytes})")
+        # Joining bytes is eight times as quick as `concatenate`, but needs contiguous arrays.
+        self.emit(f"try: {out_bytes}[:] = b''.join(({arguments}))")
+        self.emit("except (TypeError, BufferError, ValueError):")
+        self.emit(f"    concatenate([v[n] for n in {self.constant(list(sizes))}], None, {out})")
         indices = {
             made: starts[slot] + self.positions(source, layout)
             for step in steps

@@ -17,6 +17,7 @@ from tnlang.errors import LimitError
 from tnlang.runtime.conversion import Conversion, Converting
 from tnlang.runtime.extended_steps import extended_arithmetic
 from tnlang.runtime.inputs import working_dtype
+from tnlang.runtime.quick_checks import QuickCheck, no_quick_check, quick_check
 from tnlang.runtime.range_check import RangeCheck
 from tnlang.runtime.readings import Readings, Sources
 from tnlang.runtime.signatures import LARGE_ARRAY
@@ -68,13 +69,13 @@ class Assembly:
     def quietly(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.library.call(self.device, function, *arguments)
 
-    def value_check(self) -> RangeCheck:
+    def value_checks(self) -> tuple[QuickCheck, RangeCheck]:
         checkpoints, to_value, _ = self._stretches
         whole, last = self.plan.whole, self.plan.steps[-1].result.slot
         forward = {slot: stretch for slot, stretch in checkpoints.items() if slot < last}
-        return RangeCheck(
-            forward, [to_value], whole.size(whole.output), self.dtype, self._sources()
-        )
+        facts = whole.size(whole.output), self.dtype, self._sources()
+        quick = no_quick_check if forward else quick_check(to_value, *facts)
+        return quick, RangeCheck(forward, [to_value], *facts)
 
     def gradient_check(self) -> RangeCheck:
         checkpoints, _, to_derivatives = self._stretches

@@ -34,7 +34,7 @@ def einsum(equation: str, *operands: Any) -> Array:
     except (KeyError, AttributeError, TypeError):
         pass
     else:
-        return executable(operands)
+        return executable.value(operands)
     arrays = [as_array(f"operand {number}", operand) for number, operand in enumerate(operands)]
     if not isinstance(equation, str):
         raise DataError(
@@ -43,7 +43,7 @@ def einsum(equation: str, *operands: Any) -> Array:
     key = (equation, *map(signature_of, arrays))
     if any(map(is_foreign, arrays)):  # kept out of the quick lookup, which ignores devices
         key = equation, key_of(arrays)
-    return (_executables.get(key) or _compile(key, equation, arrays))(arrays)
+    return (_executables.get(key) or _compile(key, equation, arrays)).value(arrays)
 
 
 def _compile(key: tuple[Any, ...], equation: str, arrays: list[Array]) -> Executable:

@@ -32,13 +32,13 @@ class Executable:
         self.assembly = assembly = Assembly(sized, given, reverses)
         self.shape, self.dtype, self.operands = sized.shape, assembly.dtype, assembly.operands
         self.plain, self.kept_bytes = assembly.plain, assembly.plain.kept_bytes
-        self.stored = assembly.stored
-        self._check, self._quietly = assembly.value_check(), assembly.quietly
+        self.stored, self._quietly = assembly.stored, assembly.quietly
+        self._quick_check, self._check = assembly.value_checks()
         # The caller's own context matters to a callback, an executor or another library.
         self._needs_context = assembly.library is not NUMPY or type(self.plain) is Sliced
         self._may_be_view = assembly.library is not NUMPY and len(assembly.plan.whole.operands) == 1
 
-    def __call__(self, arguments: Sequence[Array]) -> Array:
+    def value(self, arguments: Sequence[Array]) -> Array:
         if self._needs_context:
             value = self._quietly(self._value, arguments, False)
         else:
@@ -61,17 +61,14 @@ class Executable:
         value = value.reshape(self.shape)
         return value + 0 if self._may_be_view else value
 
-    def plain_run(self, functions: Functions, operands: Values, seen: Readings, exact: bool) -> Any:
-        """The value, or None if it is in doubt.
-
-        With `exact`, not even entries too small for a float may have been rounded.
-        """
-        value = functions.forward(operands, seen)
+    def is_right(
+        self, operands: Values, pool: Array, seen: Readings, value: Array, exact: bool
+    ) -> bool:
+        """With `exact`, not even entries too small for a float may have been rounded."""
         try:
-            is_right = self._check.holds(operands, functions.pool, seen, [value], exact)
+            return self._check.holds(operands, pool, seen, [value], exact)
         except TracedError:
-            is_right = not exact
-        return value if is_right else None
+            return not exact
 
     def extended_run(self, operands: Values) -> tuple[Extended, Functions]:
         """The value, and the functions that a reverse pass can go on with."""
@@ -83,10 +80,14 @@ class Executable:
     def _value(self, arguments: Sequence[Array], exact: bool) -> Array | Extended:
         operands, functions = self.operands(arguments), self.plain.take()
         seen = self.stored.copy() if self._check.has_checkpoints else self.stored
-        value = self.plain_run(functions, operands, seen, exact)
+        value, pool = functions.forward(operands, seen), functions.pool
+        is_right = self._quick_check(operands, pool, value)
+        is_right = is_right or self.is_right(operands, pool, seen, value, exact)
         self.plain.give_back(functions)
-        del functions
-        return self.extended_run(operands)[0] if value is None else value
+        if is_right:
+            return value
+        del functions, value
+        return self.extended_run(operands)[0]
 
     @cached_property
     def _extended(self) -> Backend:

@@ -86,13 +86,13 @@ class _Tape:
     def forward(self, exact: bool) -> Array | Extended:
         executable = self.executable
         functions = executable.plain.take()
-        value = executable.plain_run(functions, self.operands, self.seen, exact)
-        if value is not None:
+        value = functions.forward(self.operands, self.seen)
+        if executable.is_right(self.operands, functions.pool, self.seen, value, exact):
             self.plain = functions  # free again once the pullback is gone
             weakref.finalize(self, executable.plain.give_back, functions).atexit = False
             return value
         executable.plain.give_back(functions)
-        del functions
+        del functions, value
         value, self.extended = executable.extended_run(self.operands)
         return value
 

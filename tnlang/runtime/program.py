@@ -122,7 +122,7 @@ class Program:
         if "torch._dynamo" in modules and (escape := dynamo_escape()):
             return escape(self.__call__)(arrays, **named)
         executable, given = self._prepare(Executable, arrays, named)
-        return executable(given)
+        return executable.value(given)
 
     def scaled(self, arrays: Arrays | None = None, /, **named: Any) -> tuple[Array, int]:
         """The value as `mantissa * 10**exponent`, whether or not floats can hold it."""

@@ -16,7 +16,7 @@ from tnlang.runtime.magnitudes import range_of
 
 COTANGENT = -1  # its place among the operands of a pullback
 
-_BITS_PER_FACTOR = 13  # a stretch is as long as leaves each factor so much of the range
+_BITS_PER_FACTOR = 10  # a stretch is as long as leaves each factor so much of the range
 _QUICK_LOOK = 2**16  # elements; a larger checkpoint waits until its stretch is twice as long
 
 
@@ -65,7 +65,7 @@ def stretches_of(plan: Plan, dtype: str, narrowed: Collection[int]) -> Stretches
         # The factors of a large result are quicker to look at than it is.
         spares_result = (
             step is last
-            and 2 * (len(made[left].factors) + len(made[right].factors)) > longest
+            and 2 * (len(made[left].factors) + len(made[right].factors)) >= longest
             and size(step.result.layout)
             > 4 * (size(left_layout) + size(right_layout)) + _QUICK_LOOK
         )
