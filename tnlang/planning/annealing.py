@@ -9,11 +9,13 @@ from __future__ import annotations
 import heapq
 import math
 import random
+from collections.abc import Iterator
 
 from tnlang.planning.tree import Tree, order_of
 from tnlang.planning.trials import Trial, pass_work
 
-_MOST_PRODUCTS = 3000  # only so many, the costliest, are moved
+_MOST_PRODUCTS = 3000
+_MOST_BITS = 4000
 _WRITE_COST = 6  # multiply-adds for each element written
 _MOVE_WORK = 330
 _BIT_WORK = 0.2
@@ -26,8 +28,7 @@ _SPARE_DRAWS = 128
 def anneal(trial: Trial, tree: Tree, work: float, rng: random.Random) -> None:
     """Build the best variant of `tree` met in so much work, by flops and elements written."""
     count, total = len(tree.contraction.operands), len(tree.labels)
-    costliest = heapq.nlargest(_MOST_PRODUCTS, range(count - 1), key=tree.flops.__getitem__)
-    products = sorted(count + number for number in costliest)
+    products = sorted(_costliest_products(tree))
     left, right, parent = [0] * total, [0] * total, [-1] * total
     for product in products:
         left[product], right[product] = a, b = tree.pairs[product - count]
@@ -74,10 +75,24 @@ def anneal(trial: Trial, tree: Tree, work: float, rng: random.Random) -> None:
         trial.multiply(*pair)
 
 
+def _costliest_products(tree: Tree) -> Iterator[int]:
+    """Those to move: as many as keep sweeps, and the integers for their labels, short."""
+    count, extents = len(tree.contraction.operands), tree.contraction.sizes
+    seen: set[int] = set()
+    bits = 0.0
+    for number in heapq.nlargest(_MOST_PRODUCTS, range(count - 1), key=tree.flops.__getitem__):
+        new = (tree.labels[count + number] | tree.summed[number]) - seen
+        seen |= new
+        bits += sum([math.log2(extents[label]) for label in new])
+        if bits > _MOST_BITS:
+            return
+        yield count + number
+
+
 def _encode(tree: Tree, tensors: list[int]) -> tuple[list[int], list[float]]:
     """These tensors' labels as bits, and the size that each count of bits stands for."""
     labels = sorted(set().union(*[tree.labels[tensor] for tensor in tensors]))
-    logs = [min(math.log2(tree.contraction.sizes[label]), _LARGEST_LOG) for label in labels]
+    logs = [math.log2(tree.contraction.sizes[label]) for label in labels]
     # The longest unit that measures every logarithm to within an eighth keeps integers short.
     unit = min(logs, default=1)
     while any(abs(math.remainder(log, unit)) > 0.125 for log in set(logs)):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby
 
 from tnlang.planning.backend import Backend
 from tnlang.planning.contraction import Contraction, Layout
@@ -203,9 +203,7 @@ def tree_time(tree: Tree) -> float:
         if tree.static[product]:
             time *= STATIC_SHARE if sizes[product] <= most_stored else 1 / STATIC_SHARE
         total += time
-    if tree.pairs and _interleaves(tree):
-        total += 0.3 * sizes[-1]
-    return total
+    return total + _interleaving(tree) * sizes[-1] if tree.pairs else total
 
 
 @lru_cache(maxsize=4096)
@@ -228,8 +226,9 @@ def _permuting(tree: Tree, factor: int, summed: set[int]) -> float:
     return min(0.25, 0.02 * len(labels))
 
 
-def _interleaves(tree: Tree) -> bool:
-    """Whether the last product's factors take turns in the output, which then needs a copy."""
+def _interleaving(tree: Tree) -> float:
+    """The time, for each element, of the copy needed if the last factors take turns in the output."""
     left, right = (tree.labels[factor] for factor in tree.pairs[-1])
-    sides = [x in left for x in tree.contraction.output if (x in left) != (x in right)]
-    return sum(a != b for a, b in pairwise(sides)) > 1
+    own = [x for x in tree.contraction.output if (x in left) != (x in right)]
+    runs = [tuple(run) for _, run in groupby(own, left.__contains__)]
+    return 0.3 + _INNER_LOOP / 2 / tree.contraction.size(runs[-1]) if len(runs) > 2 else 0.0

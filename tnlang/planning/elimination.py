@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from tnlang.planning.trials import GaveUp, Trial
 
+_MOST_NEIGHBOURS = 64  # summing a label with more makes a tensor that no machine holds
 _RANKING_WORK = 1500  # for each label ranked
 _NEIGHBOUR_WORK = 100
 _PAIR_WORK = 12
@@ -33,7 +34,7 @@ def eliminate(tree: Trial, rng: random.Random, stages: Sequence[int] = ()) -> No
 
     def rank(label: int) -> tuple[float, int, int, float, int]:
         around = near[label]
-        if len(around) > tree.most_labels:
+        if len(around) > _MOST_NEIGHBOURS:
             return math.inf, 0, 0, 0, label
         tree.spend(_RANKING_WORK + len(around) * (_NEIGHBOUR_WORK + _PAIR_WORK * len(around)))
         strangers = sum([len(around - near[other]) - 1 for other in around])
@@ -63,7 +64,7 @@ def eliminate(tree: Trial, rng: random.Random, stages: Sequence[int] = ()) -> No
             near[other] |= around
             near[other] -= {other, label}
         # Joining strangers also changes the count for whatever neighbours both of them.
-        beyond = [near[x] for x in around if strangers and len(near[x]) <= tree.most_labels]
+        beyond = [near[x] for x in around if strangers and len(near[x]) <= _MOST_NEIGHBOURS]
         affected = around.union(*beyond)
         tree.spend(len(affected) * (_NEIGHBOUR_WORK + _PAIR_WORK * len(around)))
         for other in sorted(affected):

@@ -28,10 +28,12 @@ _ELIMINATION = 30e3  # and for each label
 
 _FEW_OPERANDS = 5  # an exhaustive search costs no more than two passes
 _MOST_FOR_EXHAUSTIVE = 11
+_FEW_LABELS = 200  # of all the operands; an exhaustive search slows down with more
 _RIVALS = 6
 # What a written element costs in multiply-adds. It varies, so several values give rival orders.
 _WRITE_COSTS = (16, 2, 64, 256)
 _HOPELESS_GROWTH = 96  # labels beyond those of any operand; no search or slicing makes up for them
+_ABSURD_TIME = 1e40  # nor for this
 _FEWEST_CALLS = 0.01  # even the quickest planning passes over a ruinous order
 _LEAST_STEP_TIME = 1.5 * DOT_CALL  # no order improves much on steps as quick as this
 _SHARE_FOR_STARTS = 0.25
@@ -44,9 +46,8 @@ def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[
     if orders := _search(contraction, calls, seed):
         return orders
     raise LimitError(
-        "the network is too tangled to contract: no order was found in time that keeps each "
-        f"intermediate within {_HOPELESS_GROWTH} indices of the widest node, and wider ones "
-        "need more flops than any machine can do"
+        "the network is too tangled to contract: every order tried would need far too many flops, "
+        "or too long to plan"
     )
 
 
@@ -133,7 +134,11 @@ class _Search:
     def improve(self) -> None:
         if self.count <= 2:
             return
-        if self.count <= _MOST_FOR_EXHAUSTIVE and self.can_afford(exhaustive_work(self.count)):
+        is_small = (
+            self.count <= _MOST_FOR_EXHAUSTIVE
+            and sum(map(len, self.contraction.operands)) <= _FEW_LABELS
+        )
+        if is_small and self.can_afford(exhaustive_work(self.count)):
             for write_cost in _WRITE_COSTS[self.count <= _FEW_OPERANDS :]:
                 if self.can_afford(exhaustive_work(self.count)):
                     self.search_exhaustively(write_cost)
@@ -168,7 +173,7 @@ class _Search:
     def anneal_in_rounds(self) -> None:
         """Anneal the best tree, three times as long in each round, until that stops paying."""
         work, stale = _ONE_PASS * self.count, 0
-        while self.can_afford(2 * _ONE_PASS * self.count):
+        while self.time < _ABSURD_TIME and self.can_afford(2 * _ONE_PASS * self.count):
             if not self.can_afford(2 * work):
                 work = self.budget - self.meter.spent
             before = self.time

@@ -182,7 +182,9 @@ def _sliced(
     while cut := next(cuts, None):
         sizes, largest = cut
         meter.spend(work / 4)
-        if math.prod([-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)]) > MOST_SLICES:
+        slices = math.prod([-(-a // b) for a, b in zip(whole.sizes, sizes, strict=True)])
+        to_come = 0 if adapting else max(largest - math.log2(room), 0)
+        if math.log2(slices) + to_come > math.log2(MOST_SLICES):
             break
         if adapting and sizes != whole.sizes:
             tree = adapted(whole.resized(sizes), order, adapting, request.seed, meter)

@@ -12,7 +12,7 @@ from tnlang.planning.contraction import Contraction
 Order = tuple[tuple[int, int], ...]
 
 _MOST_LABELS = 1024  # past this, not even a float holds a tensor's size
-_MOST_LABELS_HELD = 4_000_000
+_MOST_LABELS_GAINED = 1_500_000  # by all the products together, over the operands
 
 
 class Tree:
@@ -28,6 +28,7 @@ class Tree:
         # How many unmultiplied tensors hold each label, with the output as one more.
         self.holders, self.labels = list(holders), list(labels)
         self.sizes, self.static = list(sizes), list(static)
+        self._most_labels_held = sum(holders) + _MOST_LABELS_GAINED
         for left, right in order:
             self.multiply(left, right)
 
@@ -52,10 +53,10 @@ class Tree:
                 summed.add(label)
                 inner *= extents[label]
         self.labels_held += len(kept)
-        if len(kept) > _MOST_LABELS or self.labels_held > _MOST_LABELS_HELD:
+        if len(kept) > _MOST_LABELS or self.labels_held > self._most_labels_held:
             raise LimitError(
                 f"the order is too wide to plan: an intermediate may have {_MOST_LABELS:,} "
-                f"indices, and all of them together {_MOST_LABELS_HELD:,}"
+                f"indices, and all of them together {self._most_labels_held:,}"
             )
         flops = self.sizes[left] * self.sizes[right] // shared
         self.pairs.append((left, right))

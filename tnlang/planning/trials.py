@@ -28,7 +28,7 @@ class Trial(Tree):
         self, contraction: Contraction, meter: Meter, most_work: float, most_labels: int
     ) -> None:
         super().__init__(contraction)
-        self._meter, self._most_work, self.most_labels = meter, most_work, most_labels
+        self._meter, self._most_work, self._most_labels = meter, most_work, most_labels
 
     def spend(self, work: float) -> None:
         self._meter.spend(work)
@@ -37,7 +37,7 @@ class Trial(Tree):
 
     def multiply(self, left: int, right: int) -> int:
         product = super().multiply(left, right)
-        if len(self.labels[product]) > self.most_labels:
+        if len(self.labels[product]) > self._most_labels:
             raise GaveUp
         self.spend(_PRODUCT_WORK + _LABEL_WORK * len(self.labels[product]))
         return product
