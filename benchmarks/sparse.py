@@ -39,7 +39,7 @@ def uniform(shape, count, rng):
 
 
 def topics(shape, count, rng):
-    """Counts of events from twice as many topics as the rank, each with a power law on each axis."""
+    """Counts of events from 2 * RANK topics, each with a power law on each axis."""
     parts = []
     for size in rng.multinomial(count, rng.dirichlet(np.full(2 * RANK, 3))):
         draws = [rng.permutation(n)[(n ** rng.random(size)).astype(int) - 1] for n in shape]
@@ -140,7 +140,7 @@ def sweeps(rng):
         print_sweeps(f"{make.__name__} {shape}", make(shape, count, rng))
 
 
-def peers(x, format):
+def peers(x):
     """Each peer's error, from its default start and from its spectral one."""
     import pyttb
 
@@ -151,7 +151,10 @@ def peers(x, format):
 
     def by_cp_als(init):
         np.random.seed(0)
-        return 1 - pyttb.cp_als(as_pyttb(x), RANK, init=init, printitn=0)[2]["fit"]
+        tensor = as_pyttb(x)
+        if init == "nvecs":  # cp_als refuses its own, which are complex for a sparse tensor
+            init = pyttb.ktensor([tensor.nvecs(n, RANK).real.copy() for n in range(tensor.ndims)])
+        return 1 - pyttb.cp_als(tensor, RANK, init=init, printitn=0)[2]["fit"]
 
     if len(x.shape) == 2:
         return {"svds": by_svds}
@@ -159,12 +162,15 @@ def peers(x, format):
 
 
 def fits(rng):
+    for peer in peers(x := uniform((30, 30, 30), 2000, rng)).values():  # imports aside
+        peer()
+    tn.fit(x, tn.formats.cp(x.shape, 2), restarts=0)
     for make in (topics, blocks, words):
         for shape in (4000, 3000), (2000, 1000, 500), (500, 400, 300, 200):
             x = make(shape, 60_000, rng)
             model, seconds = timed(tn.fit, x, tn.formats.cp(shape, RANK))
             cells = [f"{make.__name__} {shape}", f"{model.error:.4f} in {duration(seconds)}"]
-            for name, peer in peers(x, "cp").items():
+            for name, peer in peers(x).items():
                 error, seconds = timed(peer)
                 cells.append(f"{name} {error:.4f} in {duration(seconds)}")
             print("| " + " | ".join(cells) + " |")

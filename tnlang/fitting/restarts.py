@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.stages import Stages
 from tnlang.fitting.stopping import EXACT
@@ -118,6 +119,8 @@ def _may_be_stuck(stages: Stages, first: Fit) -> bool:
     """Whether another start could end much lower. Whoever gives a whole start wants that one."""
     if len(stages.init) == len(stages.free):
         return False
+    if isinstance(stages.objective.data, SparseData):  # where even a tree has no SVD to start from
+        return not (stages.is_free_tree and len(stages.net.nodes) == 2)
     is_scarce = stages.scarcity > _PLENTIFUL or first.score > _MOSTLY_EXPLAINED
     return (stages.objective.prior.is_learnt and is_scarce) or not stages.is_free_tree
 

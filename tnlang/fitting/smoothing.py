@@ -92,7 +92,7 @@ class _Observations:
             self.normal, self.rhs = lambda t: pull_back(self._predict(t)), pull_back(self._values)
             self.weight, self.mean = squared_norm(rows) / rows.shape[1] or 1.0, 0 * self.rhs.flat[0]
         else:
-            raise DataError("smooth needs an array, Entries or Samples")
+            raise DataError("smooth needs an array, Samples, or Entries whose others are missing")
 
     def error(self, tensor: np.ndarray) -> float:
         return math.sqrt(squared_norm(self._values - self._predict(tensor))) / self._reference
