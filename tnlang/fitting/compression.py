@@ -16,7 +16,7 @@ from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.objective import Objective
 from tnlang.ir import Network
 from tnlang.model.simple_form import SimpleForm, legs_of, network_of, simple_form
-from tnlang.model.svd import leading_part
+from tnlang.model.svd import leading_span
 from tnlang.model.tensor import Tensor, squared_norm
 from tnlang.model.unfolding import own_legs, unfolding
 
@@ -64,15 +64,16 @@ def compress(data: Data, net: Network, rng: np.random.Generator) -> Compressed |
     if not lengths:
         return None
     core, held, bases = data.dense.reshape([extents[leg] for leg in legs]), legs, []
+    energy = kept = data.energy if isinstance(data, ArrayData) else squared_norm(core)
     for leg in sorted(lengths, key=lambda leg: lengths[leg] / extents[leg]):
-        basis, core, _ = leading_part(unfolding(core, held, [leg]), lengths[leg], rng)
+        basis, core, lost = leading_span(unfolding(core, held, [leg]), lengths[leg], rng, kept)
+        kept -= lost
         (name,) = form.network.ends[leg]
         bases.append((name, form.network.node_by_name[name].indices.index(leg), basis))
         extents[leg], held = len(core), [leg, *[other for other in held if other != leg]]
         core = core.reshape([extents[leg] for leg in held])
     small = network_of(form.network.nodes, net.output, extents)
-    energy = squared_norm(data.dense)
-    lost = energy - squared_norm(core)
+    lost = energy - kept
     core = np.ascontiguousarray(unfolding(core, held, legs)).reshape(small.shape)
     shortened = ArrayData(core, data.unit, lost * (lost > _ROUNDING * energy), data.reference)
     return Compressed(Objective(shortened), small, form, bases)

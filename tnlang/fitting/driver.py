@@ -138,11 +138,11 @@ class _Run:
     def follow(self, rng: np.random.Generator | None) -> Fit:
         schedule, objective = self._schedule, self._objective
         if schedule.sampling is None or not objective.prior.is_learnt:
-            noise = self._problem.reference**2 / objective.data.observations
-            noise *= objective.prior.is_learnt
+            energy = self._problem.reference**2
+            noise = energy / objective.data.observations if objective.prior.is_learnt else 0.0
             size = sum([self._start.arrays[name].size for name in self._free])
             for strength, sweeps in schedule.cooling:
-                self._sweep(sweeps, max(noise, min(strength, 1) / size), give_up=False)
+                self._sweep(sweeps, max(noise, min(strength, 1) * energy / size), give_up=False)
             return self._judged(self._sweep(schedule.sweeps, noise, schedule.give_up))
         assert rng is not None
         fit = self._sample(schedule.sampling, rng)

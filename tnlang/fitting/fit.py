@@ -33,8 +33,8 @@ from tnlang.fitting.targets import Loss
 from tnlang.ir import Network
 from tnlang.model.intake import check_number, input_arrays
 from tnlang.model.model import Model, with_shapes
-from tnlang.model.simple_form import scaled
-from tnlang.model.tensor import Arrays
+from tnlang.model.simple_form import scaled, simple_form
+from tnlang.model.tensor import Arrays, squared_norm
 from tnlang.progress import ProgressCallback
 from tnlang.syntax import NetworkLike, as_network
 
@@ -43,6 +43,7 @@ from tnlang.syntax import NetworkLike, as_network
 _OVERFITTED, _WORSE_THAN_GUESSING = 2, 1.05
 # With `smooth`, a fit without it is tried too if one of its sweeps takes at most these nanoseconds.
 _LONGEST_ROUGH_SWEEP, _SWEEPS_ON_ALL_DATA = 1e8, 10
+_ERROR_ACCURACY = 1e-6
 
 
 def fit(
@@ -100,7 +101,7 @@ def fit(
             if (so_far := starts.best_so_far()) is None:
                 raise
             best = replace(so_far, reason="interrupted")
-        return finish(objective, best, tol)
+        return finish(objective, best, tol, _known_error(objective, best))
 
 
 def _prepared(
@@ -110,7 +111,7 @@ def _prepared(
     check_target(target)
     net = as_network(spec)
     size = net.num_parameters or math.inf
-    objective = objective_for(target, weights=weights, ridge=ridge, parameters=size)
+    objective = objective_for(target, weights=weights, ridge=ridge, parameters=size, may_share=True)
     data = objective.data
     fixed = input_arrays(net, {} if fixed is None else fixed, "fixed")
     init = init.arrays if isinstance(init, Model) else {} if init is None else init
@@ -127,6 +128,20 @@ def _prepared(
         dtype = np.result_type(data.dtype, *{array.dtype for array in (fixed | init).values()})
         init = scaled(net, {n: a.astype(dtype) for n, a in init.items()}, init, 1 / data.unit)
     return replace(as_array_if_small(objective), fixed=fixed), net, init
+
+
+def _known_error(objective: Objective, fit: Fit) -> float | None:
+    """The solver's own error on a full array, if no cancelling terms can have spoilt it."""
+    if objective.data.dense is None or not objective.data.is_complete:
+        return None
+    # The product of the arrays' norms bounds every term of the squared residual.
+    arrays = simple_form(fit.network).spread(fit.arrays).values()
+    rounding = math.prod(map(squared_norm, arrays), start=math.ulp(1))
+    return (
+        fit.error
+        if 0 < rounding < _ERROR_ACCURACY * (objective.data.reference * fit.error) ** 2
+        else None
+    )
 
 
 def _needs_a_prior(objective: Objective, fit: Fit) -> bool:

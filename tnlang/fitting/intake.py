@@ -32,7 +32,7 @@ from tnlang.model.conversion import scaled_value
 from tnlang.model.intake import as_floats, check_number, input_arrays
 from tnlang.model.model import Model
 from tnlang.model.norms import unit_tensor
-from tnlang.model.tensor import Tensor, unit_of
+from tnlang.model.tensor import Tensor, squared_norm, unit_of
 
 # An array's gaps are filled from the model if they are few; or if they are up to half of it, but
 # no slice is mostly gaps, and there are many observations for each parameter.
@@ -53,9 +53,17 @@ def check_target(target: Any) -> None:
 
 
 def objective_for(
-    target: Any, *, weights: Any = None, ridge: float | None = None, parameters: float = math.inf
+    target: Any,
+    *,
+    weights: Any = None,
+    ridge: float | None = None,
+    parameters: float = math.inf,
+    may_share: bool = False,
 ) -> Objective:
-    """The objective, with nothing held out yet. `parameters` is the model's size, if known."""
+    """The objective, with nothing held out yet. `parameters` is the model's size, if known.
+
+    With `may_share`, an array of ordinary size is not copied, and so keeps its norm.
+    """
     check_target(target)
     check_number("ridge", ridge)
     if ridge == math.inf:
@@ -67,7 +75,7 @@ def objective_for(
     loss = None
     match target := _as_entries_if_sparse(target):
         case Entries(unlisted="zero"):
-            data, norm = _from_sparse(target, weights, parameters)
+            data, norm = _from_sparse(target, weights, parameters, may_share)
         case Entries():
             weights = as_weights(weights, [target.values.shape])
             data, norm = _from_entries(target.indices.T, target.values, target.shape, weights)
@@ -86,7 +94,7 @@ def objective_for(
             loss = losses.Loss(partial(losses.of_whole_tensor, target))
         case _:
             data, norm = _from_array(
-                as_floats(target, "the data", missing=True), weights, parameters
+                as_floats(target, "the data", missing=True), weights, parameters, may_share
             )
     is_learnt = ridge is None and not data.is_complete and data.dense is None
     return Objective(
@@ -114,7 +122,9 @@ def as_entries(objective: Objective, is_learnt: bool) -> Objective:
     return replace(whole, data=entries, prior=whole.prior._replace(is_learnt=is_learnt))
 
 
-def _from_array(array: np.ndarray, weights: Any, parameters: float) -> tuple[Data, float]:
+def _from_array(
+    array: np.ndarray, weights: Any, parameters: float, may_share: bool
+) -> tuple[Data, float]:
     if not array.size:
         raise DataError(f"the data are empty: their shape is {array.shape}")
     check_memory(f"an array of shape {array.shape}", _COPIES_OF_AN_ARRAY * array.nbytes // 8)
@@ -122,7 +132,11 @@ def _from_array(array: np.ndarray, weights: Any, parameters: float) -> tuple[Dat
     if weights is not None and weights.min() < weights.max():
         return _listed(array, ~np.isnan(array) & (weights > 0), weights)
     mean_weight = 1.0 if weights is None else float(weights.flat[0])
-    if not np.isnan(np.vdot(array, array)) or not np.isnan(array).any():
+    if not math.isnan(squared := squared_norm(array)) or not np.isnan(array).any():
+        if may_share and 1e-30 < squared < 1e30:
+            shared = ArrayData(array, reference=math.sqrt(squared))
+            shared.energy = squared
+            return shared, math.sqrt(mean_weight)
         unit = unit_of(array)
         return ArrayData(np.asarray(array / unit), unit), unit * math.sqrt(mean_weight)
     is_gap = np.isnan(array)
@@ -175,7 +189,9 @@ def _as_entries_if_sparse(target: Any) -> Any:
     return Entries(np.stack(listed.coords).T, listed.data, listed.shape, "zero")
 
 
-def _from_sparse(target: Entries, weights: Any, parameters: float) -> tuple[Data, float]:
+def _from_sparse(
+    target: Entries, weights: Any, parameters: float, may_share: bool
+) -> tuple[Data, float]:
     coordinates, values, shape = target.indices.T, target.values, target.shape
     size = math.prod(shape)
     is_small = size <= max(_SMALL_SPARSE, _ZEROS_PER_NONZERO * len(values))
@@ -196,7 +212,7 @@ def _from_sparse(target: Entries, weights: Any, parameters: float) -> tuple[Data
     weights = as_weights(weights, [values.shape, shape])
     if weights is not None and weights.shape == values.shape:
         weights = spread(weights, 1)
-    return _from_array(spread(values, 0), weights, parameters)
+    return _from_array(spread(values, 0), weights, parameters, may_share)
 
 
 def _from_samples(samples: Samples, weights: np.ndarray | None) -> tuple[Data, float]:

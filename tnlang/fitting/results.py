@@ -25,10 +25,13 @@ def warn_of_gaps(objective: Objective) -> None:
         warnings.warn(gap, stacklevel=3)
 
 
-def finish(objective: Objective, fit: Fit, tol: float | None) -> Model:
-    """The model in the data's own units, with its error on all of them. It warns of any doubts."""
+def finish(objective: Objective, fit: Fit, tol: float | None, error: float | None = None) -> Model:
+    """The model in the data's own units, with its error on all of them. It warns of any doubts.
+
+    The error is computed anew, unless it is given.
+    """
     whole, reason = objective.on_all_data(), fit.reason
-    error = whole.error(fit)
+    error = whole.error(fit) if error is None else error
     met_goal = bool(tol is None or error <= tol)
     doubts = _doubts(objective, fit, error)
     if not met_goal:

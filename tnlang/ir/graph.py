@@ -220,13 +220,17 @@ class Network(HoldsNumbers):
     @property
     def inputs(self) -> dict[str, tuple[Any, ...]]:
         """The shape of each input, in declaration order."""
+        return dict(self._inputs)
+
+    @cached_property
+    def _inputs(self) -> dict[str, tuple[Any, ...]]:
         return {
             node.name: self.shape_of(node.axes)
             for node in self.nodes
             if isinstance(node.content, Input)
         }
 
-    @property
+    @cached_property
     def num_parameters(self) -> int | None:
         """How many numbers the inputs hold."""
         shapes = self.inputs.values()

@@ -56,7 +56,7 @@ def tree_of_array(
         if waiting:
             rank = size_of(net, bonds)
             square = total if not arrays else None
-            matrix, rest, share = leading_part(matrix, rank, rng, 2, square)
+            matrix, rest, share = leading_part(matrix, rank, rng, square)
             lost += share
             if excess := rank - len(rest):
                 matrix = np.pad(matrix, [(0, 0), (0, excess)])

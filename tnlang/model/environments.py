@@ -9,15 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.ir import Network
+from tnlang.ir import Network, Node
+from tnlang.model.messages import Environment, Messages
 from tnlang.model.normal_equations import Layout
 from tnlang.model.simple_form import legs_of, network_of, separate, simple_form
 from tnlang.model.tensor import Arrays, Tensor
+from tnlang.planning.contraction import lower
+from tnlang.planning.planner import quick_order
+from tnlang.planning.tree import Order
 from tnlang.runtime import Kernel, Memo, kernel
-from tnlang.transforms import environment, inner
+from tnlang.transforms import inner
 
 _CACHED_NETWORKS = 512
-_MOST_NODES_PLANNED = 32
+_CALLS = 20
+_LARGEST_MESSAGE, _SMALL_MESSAGE = 1 << 25, 1 << 13
 # Up to this order, one solve is quicker than diagonalising the Kronecker factors.
 _LARGEST_MERGED_GRAM = 36
 
@@ -29,9 +34,8 @@ def two_layers(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]
     return layers
 
 
-def _shared_kernel(net: Network) -> Kernel:
-    """A large environment finds most of its steps in the memo, so little planning would pay."""
-    return kernel(net, calls=1) if len(net.nodes) > _MOST_NODES_PLANNED else kernel(net)
+def _order(net: Network) -> Order:
+    return quick_order(lower(net, keep_nodes=True).contraction, _CALLS)
 
 
 class Overlap:
@@ -39,16 +43,33 @@ class Overlap:
 
     def __init__(self, net: Network, other: Network) -> None:
         self._network = inner(net, other)
-        self._environments: dict[str, Kernel] = {}
+        self._environments: dict[str, Environment] = {}
 
     @cached_property
     def value(self) -> Kernel:
-        return _shared_kernel(self._network)
+        return kernel(self._network, _CALLS)
 
     def without(self, name: str) -> Kernel:
+        return self.environment(name).kernel
+
+    def environment(self, name: str) -> Environment:
         if name not in self._environments:
-            self._environments[name] = _shared_kernel(environment(self._network, "a_" + name))
+            node = self._network.node_by_name["a_" + name]
+            group = self._network.nodes.index(node)
+            self._environments[name] = self._messages.towards(group, node.indices)
         return self._environments[name]
+
+    @cached_property
+    def sweep_order(self) -> list[str]:
+        """The first network's nodes, in the order in which their environments share most."""
+        names = [self._network.nodes[group].name for group in self._messages.in_order()]
+        return [name.removeprefix("a_") for name in names if name.startswith("a_")]
+
+    @cached_property
+    def _messages(self) -> Messages:
+        net = self._network
+        groups = [[node.name] for node in net.nodes]
+        return Messages(net, groups, _order(net), lambda size, _: size <= _LARGEST_MESSAGE)
 
 
 class Factor(NamedTuple):
@@ -58,6 +79,7 @@ class Factor(NamedTuple):
     links: tuple[str, ...]
     shape: tuple[int, int, int]
     kernel: Kernel
+    flops: float
 
 
 class Gram(NamedTuple):
@@ -135,11 +157,22 @@ class DoubleLayer:
         shared, links = self._touched(indices, piece)
         upper, lower = (dict(zip(indices, nodes[s + name].indices, strict=True)) for s in _SIDES)
         output = [upper[i] for i in (*shared, *links)] + [lower[i] for i in links]
-        members = set(piece)
-        layers = [nodes[s + n] for s in _SIDES for n in self._net.node_by_name if n in members]
         shape = (self._size(shared), self._size(links), self._size(links))
-        gram = network_of(layers, separate(output), self._double.extents)
-        return Factor(shared, links, shape, _shared_kernel(gram))
+        group = list(self._net.node_by_name).index(name)
+        among = {side + node for side in _SIDES for node in piece}
+        return Factor(shared, links, shape, *self._messages.towards(group, output, among))
+
+    @cached_property
+    def _messages(self) -> Messages:
+        """Both layers of a node count as one, whose bonds have the squares of their sizes."""
+        net, legs = self._net, self._legs
+        held = {n.name: [i for i in n.indices if len(net.ends[i]) > 1] for n in net.nodes}
+        squares = {i: size if i in legs else size**2 for i, size in net.extents.items()}
+        order = _order(network_of([Node(n, separate(held[n])) for n in held], (), squares))
+        groups = [[side + name for side in _SIDES] for name in held]
+        return Messages(
+            self._double, groups, order, lambda size, parts: size <= max(parts, _SMALL_MESSAGE)
+        )
 
     def _size(self, indices: list[str] | tuple[str, ...]) -> int:
         return math.prod([self._net.extents[index] for index in indices])

@@ -14,6 +14,8 @@ import numpy as np
 from tnlang.model.tensor import squared_norm
 
 _OVERSAMPLING = 4
+# Subspace iteration has settled once a step leaves this share of what the span lost before.
+_SETTLED, _MOST_ITERATIONS, _NOISE = 0.85, 4, 1e-9
 _LARGE_SIDE = 300
 # A difference of squared norms that is this share of them has six digits left.
 _LEAST_RESOLVED_SHARE = 1e-10
@@ -44,22 +46,16 @@ def leading_part(
     matrix: np.ndarray,
     rank: int,
     rng: np.random.Generator,
-    iterations: int = 1,
     square: float | None = None,
 ) -> Split:
     """Up to `rank` left singular vectors. `square` is the matrix's squared norm, if known."""
     rows, columns = matrix.shape
-    width = rank + max(_OVERSAMPLING, (iterations - 1) * rank // 3)
+    width = rank + max(_OVERSAMPLING, rank // 3)
     square = squared_norm(matrix) if square is None else square
     span, inside = None, matrix
     is_sampled = rows > 3 * width and columns > width
     if is_sampled:
-        # Few vectors of many come from subspace iteration, begun on a sample of columns.
-        sample = matrix[:, rng.choice(columns, min(columns, 8 * width), replace=False)]
-        span = np.linalg.qr(sample @ (sample.conj().T @ rng.standard_normal((rows, width)))).Q
-        for _ in range(iterations):
-            span = np.linalg.qr(matrix @ (span.conj().T @ matrix).conj().T).Q
-        inside = span.conj().T @ matrix
+        span, inside, _ = leading_span(matrix, width, rng, square)
     elif rows > columns:
         span, inside = np.linalg.qr(matrix)
     squares, vectors = np.linalg.eigh(inside @ inside.conj().T)
@@ -74,6 +70,25 @@ def leading_part(
     if not is_resolved:
         return Split(basis, coefficients, squared_norm(basis @ coefficients - matrix))
     return Split(basis, coefficients, float(lost) if rank < len(inside) else 0.0)
+
+
+def leading_span(matrix: np.ndarray, width: int, rng: np.random.Generator, square: float) -> Split:
+    """Orthonormal columns near the leading left singular vectors, by subspace iteration.
+
+    It begins on a sample of columns, with a little noise for directions that the sample lacks.
+    """
+    rows, columns = matrix.shape
+    sample = matrix[:, rng.choice(columns, min(columns, 8 * width), replace=False)]
+    draws = rng.standard_normal((rows, width))
+    begun = sample @ (sample.conj().T @ draws)
+    span = np.linalg.qr(begun + _NOISE * (abs(begun).max() or 1) * draws).Q
+    lost = square - squared_norm(inside := span.conj().T @ matrix)
+    for _ in range(_MOST_ITERATIONS):
+        span, before = np.linalg.qr(matrix @ inside.conj().T).Q, lost
+        lost = square - squared_norm(inside := span.conj().T @ matrix)
+        if lost > _SETTLED * before or lost < _LEAST_RESOLVED_SHARE * square:
+            break
+    return Split(span, inside, lost)
 
 
 def leading_vectors(matrices: np.ndarray, count: int) -> np.ndarray:

@@ -46,11 +46,17 @@ class Request:
 
 
 def quick_plan(contraction: Contraction, calls: int) -> Plan:
-    """A plan at the least cost in planning: networks of like sizes share one order."""
-    rough = tuple(map(_roughly, contraction.sizes))
-    similar = Contraction(contraction.operands, contraction.output, rough)
-    _, order = find_orders(similar, calls, 0)[0]
+    """A plan at the least cost in planning."""
+    order = quick_order(contraction, calls)
     return Plan(contraction, contraction, order, lay_out(Tree(contraction, order), broadcast=True))
+
+
+def quick_order(contraction: Contraction, calls: int) -> Order:
+    """Networks of like sizes share one order."""
+    if len(contraction.operands) <= 2:
+        return ((0, 1),)[: len(contraction.operands) - 1]
+    rough = tuple(map(_roughly, contraction.sizes))
+    return find_orders(Contraction(contraction.operands, contraction.output, rough), calls, 0)[0][1]
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -101,6 +102,27 @@ class Kernel:
                 values[slot] = memo.conjugate(values[slot]) if memo else np.conj(values[slot])
         (memo.interpret if memo else interpret)(self._lines, values)
         return values[-1].reshape(self._shape)
+
+    def fed_by(self, feeders: Sequence[tuple[str, Kernel]]) -> Kernel | None:
+        """This kernel after others that compute some of its inputs, or of each other's, by name.
+
+        Each name is read once. None if one of the kernels has constants or runs as a program.
+        """
+        stages = [*feeders, ("", self)]
+        if any(stage._program or stage._constants for _, stage in stages):
+            return None
+        whole, computed = copy.copy(self), dict(feeders)
+        whole._names = [n for _, stage in stages for n in stage._names if n not in computed]
+        slot_of = {name: slot for slot, name in enumerate(whole._names)}
+        whole._conjugated = [slot_of[s._names[n]] for _, s in stages for n in s._conjugated]
+        whole._lines = lines = []
+        for name, stage in stages:
+            first = len(whole._names) + len(lines)
+            at = [*map(slot_of.__getitem__, stage._names), *range(first, first + len(stage._lines))]
+            lines += [(f, at[a], at[b], at[c], (at[a], at[b])) for f, a, b, c, _ in stage._lines]
+            slot_of[name] = at[-1]
+        whole._blanks = [None] * len(lines)
+        return whole
 
 
 def kernel(net: Network, calls: int = 20) -> Kernel:

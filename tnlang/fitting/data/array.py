@@ -30,9 +30,7 @@ class ArrayData(Data):
         self.observations, self._lost, self.reference = array.size, lost, reference
 
     def problem(self, net: Network, free: Collection[str] = ()) -> ArrayProblem:
-        return ArrayProblem(
-            simple_form(net), self._values, self._energy, self._lost, self.reference
-        )
+        return ArrayProblem(simple_form(net), self._values, self.energy, self._lost, self.reference)
 
     def residual(self, tensor: Tensor) -> Data:
         problem = self.problem(tensor.network)
@@ -40,7 +38,7 @@ class ArrayData(Data):
         return type(self)(residual, self.unit, self._lost, self.reference)
 
     @cached_property
-    def _energy(self) -> float:
+    def energy(self) -> float:
         return squared_norm(self._values) + self._lost
 
 

@@ -23,7 +23,7 @@ _LARGEST_GRAM_ORDER, _LARGEST_GRAM_SIZE = 3000, 1 << 26
 
 
 class Data(ABC):
-    """Numbers that have been checked, and divided by `unit` so that their norm is 1.
+    """Numbers that have been checked, and divided by `unit` to bring their norm near 1.
 
     A tensor passed to a method describes the divided numbers.
     """
@@ -31,7 +31,7 @@ class Data(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype
     unit: Unit = 1.0
-    # The norm that errors are relative to: near 1, but for held-out data.
+    # The norm that errors are relative to.
     reference: float = 1.0
     # How many numbers were observed.
     observations: int
@@ -116,6 +116,10 @@ class Problem(ABC):
             shape[1] <= _LARGEST_GRAM_ORDER and math.prod(shape) <= _LARGEST_GRAM_SIZE
             for shape in self.gram_shapes(name)
         )
+
+    def sweep_order(self, names: Sequence[str]) -> Sequence[str]:
+        """Some nodes, in the order in which their equations share most work."""
+        return names
 
     def begin_sweep(self, arrays: Arrays) -> None:  # noqa: B027
         """Let data whose gaps follow the model catch up with it."""

@@ -13,9 +13,11 @@ from tnlang.ir import Network
 from tnlang.model.environments import DoubleLayer, Overlap, double_layer, overlap, two_layers
 from tnlang.model.normal_equations import Equations
 from tnlang.model.norms import distance
-from tnlang.model.simple_form import SimpleForm, simple_form
+from tnlang.model.simple_form import SimpleForm, is_tree, simple_form
 from tnlang.model.tensor import Arrays, Tensor
 from tnlang.runtime import Memo
+
+_MOST_IN_ANY_ORDER = 4
 
 
 def inner_product(first: Tensor, second: Tensor) -> float:
@@ -97,14 +99,18 @@ class OverlapProblem(Problem):
         model = Tensor(self.form.network, arrays)
         return math.sqrt(abs(inner_product(model, model)))
 
+    def sweep_order(self, names: Sequence[str]) -> Sequence[str]:
+        if len(names) <= _MOST_IN_ANY_ORDER or is_tree(self.form.network):
+            return names
+        return sorted(names, key=self._overlaps[0].sweep_order.index)
+
     def sweep_cost(self, names: Sequence[str]) -> float:
         flops, calls = 0.0, 0
         for name in names:
             gram = self._double_layer.gram(name)
-            # Neighbouring nodes share about half of the work on their right-hand sides.
-            flops += sum(product.without(name).flops for product in self._overlaps) / 2
+            flops += sum(product.environment(name).flops for product in self._overlaps)
             for factor in gram.factors:
-                flops += factor.kernel.flops + 3 * math.prod(factor.shape) * factor.shape[1]
+                flops += factor.flops + 3 * math.prod(factor.shape) * factor.shape[1]
                 flops += 4 * gram.layout.size * factor.shape[1]
             calls += 2 + 2 * len(gram.factors)
         return time_of(flops, calls)

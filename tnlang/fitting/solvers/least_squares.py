@@ -77,7 +77,7 @@ class Sweeper:
     """Moves each free node in turn to its best array, or past it."""
 
     def __init__(self, problem: Problem, free: Sequence[str]) -> None:
-        self._problem, self._free, self._memo = problem, free, Memo()
+        self._problem, self._free, self._memo = problem, problem.sweep_order(free), Memo()
         self._iterated = {name for name in free if not problem.has_equations(name)}
         sizes = [math.prod(shape) for shape in problem.form.shapes.values()]
         self._is_large = sum(sizes) + sum([array.size for array in problem.operands]) > _LARGE
