@@ -79,6 +79,18 @@ def test_a_scipy_matrix_gets_the_error_of_its_svd(kind, shape):
     assert model.at(np.argwhere(x)) @ x[x != 0] == pytest.approx(values[:2] @ values[:2], rel=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("rank", [4, 9, 20])
+def test_repeated_singular_values_are_all_found(dtype, rank):
+    x = np.kron(np.eye(5), planted(order=2, dtype=dtype))
+    values = np.linalg.svd(x, compute_uv=False)
+    model = tn.fit(entries_of(x, HUGE[:2]), tn.formats.cp(HUGE[:2], rank))
+    best = np.linalg.norm(values[rank:]) / np.linalg.norm(values)
+    corner = model.at(list(np.ndindex(x.shape))).reshape(x.shape)
+    assert np.linalg.norm(corner - x) / np.linalg.norm(x) == pytest.approx(best, abs=1e-6)
+    assert model.error == pytest.approx(best, abs=1e-6)
+
+
 def test_a_search_takes_a_sparse_tensor():
     shape = (200, 100, 50)
     spec = tn.formats.cp(shape, 1)
@@ -87,8 +99,9 @@ def test_a_search_takes_a_sparse_tensor():
 
 
 def test_no_entry_at_all_is_the_zero_tensor():
-    model = tn.fit(entries_of(np.zeros((1, 1, 1)), HUGE), tn.formats.cp(HUGE, 2))
-    assert model.error < 1e-7
+    for shape in HUGE, HUGE[:2]:
+        model = tn.fit(entries_of(np.zeros([1] * len(shape)), shape), tn.formats.cp(shape, 2))
+        assert model.error < 1e-7
 
 
 def test_weights_are_those_of_the_listed_entries_and_nan_is_missing():

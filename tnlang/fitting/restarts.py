@@ -119,7 +119,7 @@ def _may_be_stuck(stages: Stages, first: Fit) -> bool:
     """Whether another start could end much lower. Whoever gives a whole start wants that one."""
     if len(stages.init) == len(stages.free):
         return False
-    if isinstance(stages.objective.data, SparseData):  # where even a tree has no SVD to start from
+    if isinstance(stages.objective.data, SparseData):  # where only a matrix has an SVD to start from
         return not (stages.is_free_tree and len(stages.net.nodes) == 2)
     is_scarce = stages.scarcity > _PLENTIFUL or first.score > _MOSTLY_EXPLAINED
     return (stages.objective.prior.is_learnt and is_scarce) or not stages.is_free_tree

@@ -13,6 +13,7 @@ from tnlang.fitting.biases import Biases, as_product, as_sum, fit_biases, with_s
 from tnlang.fitting.compression import Compressed, compress
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.model import ModelData
+from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.driver import Fit, Observer, Schedule, favoured, improve, judge
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.solvers.bayesian import Sampling
@@ -181,6 +182,8 @@ class Stages:
             found = tree_of_array(form.network, data.dense, rng)
         elif isinstance(data, ModelData) and len(data.terms) == 1:
             found = tree_of_tensor(form.network, data.terms[0], rng)
+        elif isinstance(data, SparseData):
+            found = data.truncated(form.network, rng, self.deadline)
         if found is None:
             return None
         arrays, error = form.collect(found[0].arrays, form.sources), found[1]
@@ -194,7 +197,8 @@ class Stages:
         if observe is not None:
             observe(by_svd.error, lambda: by_svd)
         least = _ROUNDING if is_array else LEAST_INFERRED_ERROR
-        if (by_svd.reason == "tol" or by_svd.error <= least) and not objective.prior.ridge_root:
+        is_final = by_svd.error <= least or isinstance(objective.data, SparseData)
+        if (by_svd.reason == "tol" or is_final) and not objective.prior.ridge_root:
             return by_svd
         swept = _continued(objective, by_svd, self._schedule(_FINAL_STALL), observe)
         error = swept.error if is_array else objective.error(swept)

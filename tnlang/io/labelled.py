@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tnlang.errors import DataError
-from tnlang.ir import Expression, Index, Network, Node, Size, verify
+from tnlang.ir import Expression, Index, Names, Network, Node, Size, verify
 from tnlang.syntax import is_name
 
 _JSON_KEYS = {"inputs": list, "output": list, "size_dict": dict}
@@ -59,7 +59,7 @@ def parse_cytnx(text: str) -> Network:
                 f"{'in' if label in open_labels else 'not in'} TOUT; "
                 "a label is used twice, or once and in TOUT"
             )
-    taken: Counter[str] = Counter()
+    taken = Names()
     nodes = dict(zip(_legal_names(tensors, "T", taken), tensors.values(), strict=True))
     (family,) = _legal_names(["d"], "", taken)
     dims = [f"{family}[{number + 1}]" for number in range(len(ends))]
@@ -87,22 +87,17 @@ def _cytnx_lines(text: str) -> dict[str, list[str]]:
     return entries
 
 
-def _legal_names(labels: Iterable[str], prefix: str, taken: Counter[str]) -> list[str]:
+def _legal_names(labels: Iterable[str], prefix: str, taken: Names) -> list[str]:
     """A name like each label that is not yet taken.
 
-    >>> _legal_names(["t0-c0", "-1", "1", "i1", "node"], "i", Counter())
+    >>> _legal_names(["t0-c0", "-1", "1", "i1", "node"], "i", Names())
     ['t0_c0', 'i_1', 'i1', 'i1_2', 'inode']
     """
     names = []
     for label in labels:
         plain = re.sub(r"[^A-Za-z0-9]", "_", label)
         options = (label, plain) if label[0].isalpha() else ()
-        name = stem = next(filter(is_name, options), prefix + plain)
-        while taken[name]:
-            taken[stem] += 1
-            name = f"{stem}_{taken[stem]}"
-        taken[name] += 1
-        names.append(name)
+        names.append(taken.claim(next(filter(is_name, options), prefix + plain)))
     return names
 
 

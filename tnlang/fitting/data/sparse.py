@@ -12,10 +12,13 @@ from tnlang.fitting.data.base import Data, time_of
 from tnlang.fitting.data.designs import stable_order
 from tnlang.fitting.data.entries import EntriesData, EntriesProblem
 from tnlang.fitting.data.model import OverlapProblem, inner_product, negated
+from tnlang.fitting.stopping import OutOfTime, check_time, until
 from tnlang.ir import Network
-from tnlang.model.entries import Place, blocks, slice_numbers
+from tnlang.model.entries import Place, blocks, places_of, slice_numbers
+from tnlang.model.normal_equations import Layout
 from tnlang.model.simple_form import SimpleForm, simple_form
 from tnlang.model.tensor import Arrays, Tensor, squared_norm
+from tnlang.model.unfolding import own_legs
 from tnlang.runtime import Memo
 
 # Each vector takes a number for every column of an unfolding.
@@ -36,6 +39,43 @@ class SparseData(Data):
 
     def residual(self, tensor: Tensor) -> Data:
         return SparseData(self.listed, [*self.terms, negated(tensor)])
+
+    def truncated(
+        self, net: Network, rng: np.random.Generator, deadline: float
+    ) -> tuple[Tensor, float] | None:
+        """The best tree of two nodes and its error, by an SVD; or None if that is not to be had."""
+        from scipy.sparse import csr_array
+        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+        if len(net.nodes) != 2 or self.terms:
+            return None
+        sides = {node.name: own_legs(net, node.name) for node in net.nodes}
+        layouts = {name: Layout(net, name, legs, ()) for name, legs in sides.items()}
+        short, long = sorted(sides, key=lambda name: layouts[name].blocks)
+        shape = layouts[long].blocks, layouts[short].blocks
+        rank = layouts[short].size // shape[1]
+        if rank >= shape[1] - 1:
+            return None
+        at = tuple(self.listed.numbers(places_of(net, sides[name])) for name in (long, short))
+        matrix = csr_array((self.listed.values, at), shape)
+        adjoint = matrix.conj(copy=False).T
+
+        def gram(vector: np.ndarray) -> np.ndarray:
+            check_time()
+            return adjoint @ (matrix @ vector)
+
+        try:
+            with until(deadline):
+                operator = LinearOperator((shape[1], shape[1]), gram, dtype=self.dtype)
+                _, vectors = eigsh(operator, rank, v0=rng.standard_normal(shape[1]))
+        except (ArpackError, OutOfTime):
+            return None
+        basis = np.linalg.qr(vectors).Q
+        product = matrix @ basis
+        arrays = {long: layouts[long].unfold(product), short: layouts[short].unfold(basis.conj())}
+        return Tensor(net, arrays), math.sqrt(
+            max(self._energy - squared_norm(product), math.ulp(1))
+        )
 
     def unfolded_gram(
         self, rows: tuple[Place, ...], columns: tuple[Place, ...]
