@@ -56,8 +56,8 @@ class SparseData(Data):
         rank = layouts[short].size // shape[1]
         if rank >= shape[1] - 1:
             return None
-        at = tuple(self.listed.numbers(places_of(net, sides[name])) for name in (long, short))
-        matrix = csr_array((self.listed.values, at), shape)
+        rows, columns = (self.listed.numbers(places_of(net, sides[n])) for n in (long, short))
+        matrix = csr_array((self.listed.values, (rows, columns)), shape)
         adjoint = matrix.conj(copy=False).T
 
         def gram(vector: np.ndarray) -> np.ndarray:
