@@ -80,7 +80,7 @@ def test_errors_and_gradients_are_right(kind, net, complex_valued):
     objective, error_of = objective_of_kind(kind, net.shape, complex_valued)
     tensor = Tensor(net, arrays_for(net, 0, complex_valued))
     error = objective.error(tensor)
-    assert error == pytest.approx(error_of(oracle(net, tensor.arrays) * objective.data.unit))
+    assert error == pytest.approx(error_of(oracle(net, tensor.arrays) * float(objective.data.unit)))
     zeros = Tensor(net, {name: 0 * array for name, array in tensor.arrays.items()})
     assert objective.residual(tensor).error(zeros) == pytest.approx(error)
 
