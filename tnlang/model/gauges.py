@@ -23,7 +23,7 @@ from tnlang.model.editing import plain
 from tnlang.model.magnitudes import as_float, magnitude, shifted, times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.svd import leading_vectors
-from tnlang.model.sweeps import Sweep
+from tnlang.model.sweeps import Sweep, swept
 from tnlang.model.tensor import Tensor, in_double, unit_of
 from tnlang.model.trees import as_tree
 from tnlang.model.unfolding import own_legs, size_of
@@ -34,7 +34,7 @@ def orthogonalised(tensor: Tensor, centre: str) -> Tensor:
     """A plain tree with every other node orthonormal towards one, but for zeros in excess ranks."""
     tree = as_tree(tensor.network, centre)
     assert tree is not None
-    blocks, exponent = Sweep(terms_of(tensor, tree.network), tree).project()
+    blocks, exponent = swept(terms_of(tensor, tree.network), tree, Sweep.project)
     blocks = scaled_blocks(blocks, magnitude(1, exponent), centre)
     return with_arrays(tensor.network, padded(blocks, tree.network))
 
@@ -51,7 +51,9 @@ def normalized(tensor: Tensor) -> Tensor:
     ):
         return _normalized_terms(tensor, bonds[0].name)
     if tree := as_tree(net):
-        blocks, exponent = Sweep(terms_of(tensor, tree.network), tree).project(_singular_basis)
+        blocks, exponent = swept(
+            terms_of(tensor, tree.network), tree, lambda sweep: sweep.project(_singular_basis)
+        )
         return _with_scale(with_ranks_of(blocks, net), tree.root, magnitude(1, exponent))
     sizes = {name: unit_of(array) for name, array in tensor.arrays.items()}
     arrays = {name: np.asarray(array / sizes[name]) for name, array in tensor.arrays.items()}
@@ -117,10 +119,10 @@ def singular_values(tensor: Tensor, edge: str) -> np.ndarray:
             f"'{edge}' is not an edge of a tree: singular values need a network with no loop, "
             "hyperedge or shared leg"
         )
-    sweep = Sweep(terms_of(tensor, tree.network), tree)
+    terms = terms_of(tensor, tree.network)
     if edge not in tree.network.ends:
-        return np.array([as_float(sweep.norm(), "the singular value")])
-    values, exponent = sweep.singular_values(edge)
+        return np.array([as_float(swept(terms, tree, Sweep.norm), "the singular value")])
+    values, exponent = swept(terms, tree, lambda sweep: sweep.singular_values(edge))
     as_float(magnitude(values[0], exponent), "the largest singular value")
     below = {min(net.ends[edge], key=tree.order.index)}
     for node in reversed(tree.order[:-1]):

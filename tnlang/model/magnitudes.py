@@ -36,15 +36,15 @@ def near_one(array: np.ndarray) -> tuple[np.ndarray, int]:
     return shifted(array, -exponent), exponent
 
 
-def shifted(array: np.ndarray, exponent: int) -> np.ndarray:
+def shifted(array: np.ndarray, exponent: int | np.ndarray) -> np.ndarray:
     """The array times 2**exponent, a factor that may itself be out of range."""
-    if abs(exponent) <= 100:
+    if isinstance(exponent, int) and abs(exponent) <= 100:
         return np.asarray(array * 2.0**exponent) if exponent else array
     with np.errstate(over="ignore"):
         if array.dtype.kind != "c":
             return np.asarray(np.ldexp(array, exponent))
         parts = np.stack([array.real, array.imag], -1)
-        return np.ldexp(parts, exponent).view(array.dtype)[..., 0]
+        return np.ldexp(parts, np.expand_dims(exponent, -1)).view(array.dtype)[..., 0]
 
 
 def times(
@@ -53,10 +53,11 @@ def times(
     """Arrays whose product is `factor` times as large. One takes it, unless it is extreme."""
     mantissa, exponent = _split(factor)
     centre = next(iter(arrays)) if centre is None else centre
-    array, own = moderate(arrays[centre])
-    is_single = array.dtype in (np.float32, np.complex64)
-    if not evenly and len(arrays) > 1 and abs(exponent + own) <= (20 if is_single else 100):
-        return arrays | {centre: shifted(np.asarray(array * mantissa), exponent + own)}
+    array = arrays[centre]
+    limits = np.finfo(array.dtype)
+    is_mild = 8 * abs(exponent) < limits.maxexp
+    if is_mild and abs(exponent + moderate(array)[1]) < 0.8 * limits.maxexp and not evenly:
+        return arrays | {centre: shifted(np.asarray(array * mantissa), exponent)}
     parts = {name: near_one(array) for name, array in arrays.items()}
     parts[centre] = np.asarray(parts[centre][0] * mantissa), parts[centre][1]
     total, count = exponent + sum([shift for _, shift in parts.values()]), len(parts)
@@ -64,7 +65,6 @@ def times(
         name: shifted(array, total * (n + 1) // count - total * n // count)
         for n, (name, (array, _)) in enumerate(parts.items())
     }
-    limits = np.finfo(array.dtype)
     if mantissa and not limits.minexp + _MODERATE < total / count < limits.maxexp - _MODERATE:
         for name, array in shared.items():
             if not np.isfinite(array).all() or array.any() != parts[name][0].any():
@@ -78,6 +78,8 @@ def magnitude(mantissa: float, exponent: int) -> Fraction:
 
 
 def reciprocal(number: complex) -> complex | Fraction:
+    if not number:
+        raise ZeroDivisionError("a model cannot be divided by zero")
     return 1 / number if isinstance(number, complex) else 1 / Fraction(number)
 
 

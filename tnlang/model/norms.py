@@ -20,7 +20,7 @@ from tnlang.model.editing import plain
 from tnlang.model.magnitudes import magnitude, moderate, square_root, times
 from tnlang.model.simple_form import legs_of, network_of, separate
 from tnlang.model.sites import Sites
-from tnlang.model.sweeps import Sweep
+from tnlang.model.sweeps import Sweep, swept
 from tnlang.model.tensor import Tensor, in_double, squared_norm
 from tnlang.model.trees import as_tree
 from tnlang.model.unformed import in_layers, terms_of
@@ -40,7 +40,7 @@ def inner_product(first: Tensor, second: Tensor) -> Tensor:
 def norm(tensor: Tensor) -> Fraction:
     tensor = plain(tensor)
     if tree := as_tree(tensor.network):
-        return Sweep(terms_of(tensor, tree.network), tree).norm()
+        return swept(terms_of(tensor, tree.network), tree, Sweep.norm)
     return _norm_of_sum([in_layers(tensor)], _NORM_DOUBT)[0]
 
 
@@ -80,7 +80,7 @@ def _norm_of_sum(terms: Sequence[Tensor], doubt: float) -> tuple[Fraction, Fract
     if laid and tree_work <= dense_work:
         tree = as_tree(laid[0].host)
         assert tree is not None
-        return Sweep(laid, tree).norm(), Fraction(0)
+        return swept(laid, tree, Sweep.norm), Fraction(0)
     values = [scaled_value(term) for term in terms]
     unit = max([factor for array, factor in values if array.any()], default=Fraction(1))
     dense = sum([array * float(min(factor / unit, Fraction(1))) for array, factor in values])

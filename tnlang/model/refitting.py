@@ -8,22 +8,34 @@ if the measured error allows it.
 from __future__ import annotations
 
 import math
+import sys
 
 import numpy as np
 
 from tnlang.model.arithmetic import scaled
-from tnlang.model.blocks import Block, Blocks, blocks_of, contract, ends_of, extents_of, tensor_of
+from tnlang.model.blocks import (
+    Block,
+    Blocks,
+    blocks_of,
+    contract,
+    ends_of,
+    extents_of,
+    tensor_of,
+    with_arrays,
+)
 from tnlang.model.environments import double_layer, overlap, two_layers
 from tnlang.model.normal_equations import Equations
 from tnlang.model.norms import distance, unit_tensor
 from tnlang.model.simple_form import legs_of, simple_form
+from tnlang.model.slice_scales import with_even_slices
 from tnlang.model.svd import balanced_pair
 from tnlang.model.tensor import Tensor
 from tnlang.runtime import Memo
 
 # Of the squared norm: inner products cannot tell a smaller loss from none.
 _LEAST_LOSS = 1e-14
-_MOST_SWEEPS = 200
+# For a cut that `max_rank` demands, and for one that is only tried.
+_MOST_SWEEPS, _MOST_TRIAL_SWEEPS = 200, 40
 _LEAST_GAIN = 1e-4
 # A cut that fails costs a few sweeps, so only the most promising ones are tried.
 _MOST_BONDS_FAILED = 8
@@ -31,21 +43,25 @@ _MOST_BONDS_FAILED = 8
 
 def truncated_and_refitted(tensor: Tensor, tol: float, most: int) -> tuple[Tensor, float]:
     """A plain tensor with ranks up to `most`, and lower within `tol`; and the relative error."""
-    target, size = unit_tensor(tensor)
-    net, tol = target.network, max(tol, 1e-13)
+    net, tol = tensor.network, max(tol, 1e-13)
     bonds = [i.name for i in net.indices if i.kind != "leg" and net.extents[i.name] > 1]
     is_forced = any(net.extents[bond] > most for bond in bonds)
-    blocks, legs = blocks_of(target), set(legs_of(net))
+    blocks, legs = blocks_of(tensor), set(legs_of(net))
+    even, factor = with_even_slices(list(blocks.values()), [set(bonds)] * len(blocks))
+    target, size = unit_tensor(with_arrays(net, dict(zip(blocks, even, strict=True))))
+    blocks = blocks_of(target)
     for bond in bonds:
-        terms = _Terms(blocks, bond, legs)
-        # Only what costs nothing goes at first, since it may make room for more.
-        blocks = terms.first(min(most, terms.needed(_LEAST_LOSS)))
+        blocks, _ = _cut(blocks, bond, legs, 0.0, most)
     best, error = _refitted(blocks, target, tol, persists=is_forced)
     if error > tol and not is_forced:
         best, error = target, 0.0
     if error <= tol and tol > 1e-13:
         best, error = _lowered_further(best, error, target, tol, bonds)
-    return (tensor, 0.0) if best.parameters == tensor.parameters else (scaled(best, size), error)
+    return (
+        (tensor, 0.0)
+        if best.parameters == tensor.parameters
+        else (scaled(best, size * factor), error)
+    )
 
 
 def _lowered_further(
@@ -53,10 +69,8 @@ def _lowered_further(
 ) -> tuple[Tensor, float]:
     """First cut every bond within a share of what is left of `tol`; then try one at a time."""
     blocks, legs, prospects = blocks_of(best), set(legs_of(best.network)), {}
-    for number, bond in enumerate(bonds):
-        terms = _Terms(blocks, bond, legs)
-        count = terms.needed((tol**2 - error**2) / len(bonds))
-        blocks, prospects[bond] = terms.first(count), (terms.losses[count - 1], number)
+    for bond in bonds:
+        blocks, prospects[bond] = _cut(blocks, bond, legs, (tol**2 - error**2) / len(bonds))
     if (trial := _refitted(blocks, target, tol))[1] <= tol:
         best, error = trial
     failures = 0
@@ -64,7 +78,7 @@ def _lowered_further(
         before = best.network.extents[bond]
         step = max(before // 4, 1)
         while step and (rank := best.network.extents[bond]) > 1:
-            blocks = _Terms(blocks_of(best), bond, legs).first(max(rank - step, 1))
+            blocks, _ = _cut(blocks_of(best), bond, legs, 0.0, max(rank - step, 1))
             if (trial := _refitted(blocks, target, tol))[1] <= tol:
                 best, error = trial
             else:
@@ -75,12 +89,35 @@ def _lowered_further(
     return best, error
 
 
-class _Terms:
-    """The terms along a bond, in the order of how much more of their sum each one explains."""
+def _cut(
+    blocks: Blocks, bond: str, legs: set[str], allowed: float, most: int = sys.maxsize
+) -> tuple[Blocks, float]:
+    """With the fewest terms that lose an allowed share; and what one fewer would lose.
 
-    def __init__(self, blocks: Blocks, bond: str, legs: set[str]) -> None:
+    The terms are tried as they come too. That keeps the whole of a sum's first operand, where
+    the best ones may be a mixture of both operands that no other bond can follow.
+    """
+    ends = ends_of(blocks)[bond]
+    in_order = _Terms(blocks, bond, legs, is_greedy=False)
+    by_gain = _Terms(_balanced(blocks, bond, ends), bond, legs, is_greedy=True)
+
+    def outcome(terms: _Terms) -> tuple[int, float]:
+        count = min(
+            most, 1 + sum([loss > max(allowed, _LEAST_LOSS) for loss in terms.losses[1:-1]])
+        )
+        return count, max(terms.losses[count], _LEAST_LOSS)
+
+    terms = min(in_order, by_gain, key=outcome)
+    count, _ = outcome(terms)
+    return terms.first(count), terms.losses[count - 1]
+
+
+class _Terms:
+    """The terms along a bond, as they come or by how much more of their sum each one explains."""
+
+    def __init__(self, blocks: Blocks, bond: str, legs: set[str], is_greedy: bool) -> None:
         self._ends, self._bond = ends_of(blocks)[bond], bond
-        self._blocks = blocks = _balanced(blocks, bond, self._ends)
+        self._blocks = blocks
         mirrored = [
             Block(tuple([i if i in legs else f"<{i}>" for i in indices]), array.conj())
             for indices, array in blocks.values()
@@ -96,11 +133,9 @@ class _Terms:
                 break
             self.losses.append(float(overlaps.sum().real))
             gains = np.where(is_new, abs(overlaps) ** 2 / np.where(is_new, rest, 1), -1)
-            self._order.append(best := int(gains.argmax()))
+            self._order.append(best := int((gains if is_greedy else is_new).argmax()))
             gram = gram - np.outer(gram[best].conj(), gram[best] / (rest[best] or 1))
-
-    def needed(self, allowed: float) -> int:
-        return 1 + sum([loss > max(allowed, _LEAST_LOSS) for loss in self.losses[1:]])
+        self.losses.append(0.0)
 
     def first(self, count: int) -> Blocks:
         """The blocks with only so many terms, weighted to stand for them all."""
@@ -145,7 +180,7 @@ def _refitted(
     form = simple_form(model.network)
     product, grams = overlap(form.network, target.network), double_layer(form.network, True)
     arrays, memo, before = form.spread(model.arrays), Memo(), error
-    for remaining in reversed(range(_MOST_SWEEPS)):
+    for remaining in reversed(range(_MOST_SWEEPS if persists else _MOST_TRIAL_SWEEPS)):
         memo.keep([*arrays.values(), *target.arrays.values()])
         for name in form.sources:
             gram, rhs = (

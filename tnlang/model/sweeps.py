@@ -11,13 +11,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tnlang.model.blocks import Block, Blocks, contract, moderate_blocks, scaled_blocks
 from tnlang.model.magnitudes import magnitude, moderate, shifted
 from tnlang.model.sites import Sites
+from tnlang.model.slice_scales import with_even_slices
 from tnlang.model.svd import row_factor, truncated_basis
 from tnlang.model.tensor import as_double, squared_norm
 from tnlang.model.trees import Tree
@@ -27,6 +28,8 @@ Choice = Callable[[str, np.ndarray], np.ndarray]
 
 # Of the squared norm: less than this across an edge is rounding.
 _NOISE = 1e-30
+
+Result = TypeVar("Result")
 
 
 class _Part(NamedTuple):
@@ -139,6 +142,31 @@ class Sweep:
         return side, shape
 
 
+def swept(
+    terms: Sequence[Sites], tree: Tree, job: Callable[[Sweep], Result], is_rough: bool = False
+) -> Result:
+    """Run a job on a sweep. If anything underflows, the scales are mended and it runs again."""
+    try:
+        with np.errstate(under="raise"):
+            return job(Sweep(terms, tree, is_rough))
+    except FloatingPointError:
+        with np.errstate(under="ignore"):
+            return job(Sweep([_rescaled(term, tree) for term in terms], tree, is_rough))
+
+
+def _rescaled(term: Sites, tree: Tree) -> Sites:
+    """With slices of like norms towards the root, so that what underflows is truly negligible."""
+    homes = [node for node in tree.order for _ in term.blocks[node]]
+    even, factor = with_even_slices(
+        [block for node in tree.order for block in term.blocks[node]],
+        [term.bundles.get(tree.up.get(node, ""), ()) for node in homes],
+    )
+    blocks: dict[str, list[Block]] = {node: [] for node in tree.order}
+    for node, block in zip(homes, even, strict=True):
+        blocks[node].append(block)
+    return term._replace(blocks=blocks).scaled(factor)
+
+
 def _prepared(site: list[Block]) -> tuple[list[Block], int]:
     if not {block.array.dtype.char for block in site} <= {"d", "D"}:
         site = [Block(indices, as_double(array)) for indices, array in site]
@@ -172,15 +200,19 @@ def truncated(
     terms: Sequence[Sites], tree: Tree, tol: float, most: Callable[[str], int]
 ) -> tuple[Blocks, float]:
     """Blocks of the least ranks within a relative error, up to `most` for each edge; and theirs."""
-    lost, remaining = 0.0, len(tree.order) - 1
 
-    def choose(edge: str, matrix: np.ndarray) -> np.ndarray:
-        nonlocal lost, remaining
-        # What earlier edges did not use of the tolerance is shared among the later ones.
-        allowed = max((min(tol, 1) ** 2 - lost) / remaining, _NOISE)
-        basis, share = truncated_basis(matrix, allowed, most(edge))
-        lost, remaining = lost + share * (1 - lost), remaining - 1
-        return basis
+    def job(sweep: Sweep) -> tuple[Blocks, float]:
+        lost, remaining = 0.0, len(tree.order) - 1
 
-    blocks, exponent = Sweep(terms, tree, is_rough=True).project(choose)
-    return scaled_blocks(blocks, magnitude(1, exponent), tree.root), math.sqrt(lost)
+        def choose(edge: str, matrix: np.ndarray) -> np.ndarray:
+            nonlocal lost, remaining
+            # What earlier edges did not use of the tolerance is shared among the later ones.
+            allowed = max((min(tol, 1) ** 2 - lost) / remaining, _NOISE)
+            basis, share = truncated_basis(matrix, allowed, most(edge))
+            lost, remaining = lost + share * (1 - lost), remaining - 1
+            return basis
+
+        blocks, exponent = sweep.project(choose)
+        return scaled_blocks(blocks, magnitude(1, exponent), tree.root), math.sqrt(lost)
+
+    return swept(terms, tree, job, is_rough=True)

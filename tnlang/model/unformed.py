@@ -13,6 +13,7 @@ import numpy as np
 
 from tnlang.ir import Network
 from tnlang.model.blocks import Block, Blocks, loose_tensor, with_arrays
+from tnlang.model.magnitudes import moderate, times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.sites import Sites, own_sites
 from tnlang.model.tensor import Arrays, Tensor
@@ -59,7 +60,7 @@ def direct_sum(terms: Sequence[Blocks], legs: Collection[str]) -> Blocks:
     """The sum of terms with the nodes and indices of one connected graph. Their ranks add."""
     if len(terms) == 1:
         return terms[0]
-    blocks = {}
+    terms, blocks = list(map(_even, terms)), {}
     for name, (indices, _) in terms[0].items():
         arrays, windows = [term[name].array for term in terms], []
         if len(terms[0]) == 1:
@@ -74,3 +75,11 @@ def direct_sum(terms: Sequence[Blocks], legs: Collection[str]) -> Blocks:
             total[window] = array
         blocks[name] = Block(indices, total)
     return blocks
+
+
+def _even(term: Blocks) -> Blocks:
+    """With its scale shared out, so that it does not dwarf another term in one array only."""
+    arrays = {name: block.array for name, block in term.items()}
+    if not any(moderate(array)[1] for array in arrays.values()):
+        return term
+    return {name: Block(term[name].indices, a) for name, a in times(arrays, 1, evenly=True).items()}
