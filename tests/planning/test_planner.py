@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 
@@ -7,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tnlang as tn
+from benchmarks.networks import EASY, lattice, on_vertices
 from tests.strategies import networks
+from tnlang.planning import budget, order
 from tnlang.planning.contraction import lower
 from tnlang.planning.planner import Request, fastest_plan
 from tnlang.planning.slicing import chunk_size
@@ -78,10 +81,54 @@ def test_sizes_past_the_range_of_floats_do_not_break_planning():
         tn.compile(tn.parse("edge a, b, c : 10^200; node A(a, b); node B(b, c); node C(c, a)"))
 
 
-def test_a_hopeless_network_is_refused_at_once():
+def test_a_hopeless_network_is_refused_and_searched_only_once():
     net = tn.parse("""
         for a in 1..40 { edge e[a, a+1..40] : 2 }
         for n in 1..40 { node T[n](e[1..n-1, n], e[n, n+1..40]) }
     """)
+    searches = order._search.cache_info().misses
     with pytest.raises(tn.LimitError, match="flops"):
         tn.compile(net)
+    assert order._search.cache_info().misses == searches + 1
+
+
+@pytest.mark.parametrize("effort", [1, None])
+@pytest.mark.parametrize(
+    ("name", "flops_for_each"),
+    [("chain", 17), ("one hyperedge", 2), ("two trains", 2048), ("two trees", 64 + 3 * 256)],
+)
+def test_easy_networks_deeper_than_the_stack_get_their_plain_orders(name, flops_for_each, effort):
+    assert tn.compile(EASY[name](1100), effort=effort).flops <= 1100 * flops_for_each
+
+
+def test_many_crowded_hyperedges_are_kept_apart():
+    net = tn.parse("""
+        hyperedge h[1..40] : 2
+        for t in 1..30 { for n in 1..40 { node E[t, n](h[n]) } }
+        for n in 2..40 { node J[n](h[n-1], h[n]) }
+    """)
+    assert tn.compile(net, effort=0).flops < 4000
+
+
+def test_a_long_search_reports_progress(monkeypatch):
+    monkeypatch.setattr(budget, "_BETWEEN_REPORTS", 1e7)
+    reports = []
+    net = on_vertices(lattice((10, 10), random.Random(0)), lambda _: 3)
+    tn.compile(net, effort=100, progress=reports.append)
+    assert reports
+    assert all(report.done == 0 and "planning" in report.note for report in reports)
+
+
+def test_a_given_order_that_is_too_wide_is_refused():
+    nodes = 2100
+    net = EASY["chain"](nodes - 2)
+    every_other_first = [range(2, nodes, 2), range(nodes // 2 + 2)]
+    with pytest.raises(tn.LimitError, match="too wide"):
+        tn.compile(net, order=every_other_first)
+
+
+def test_a_tiny_product_takes_its_diagonal_in_the_same_loop():
+    net = tn.from_einsum("bac,caa->", (13, 19, 3), (3, 19, 19))
+    program, arrays = tn.compile(net), tn.random_arrays(net)
+    assert len(program._plan.steps) == 1
+    assert np.isclose(program(arrays), np.einsum("bac,caa->", *arrays.values()))

@@ -18,6 +18,7 @@ DOT_CALL = 160.0
 MATMUL_CALL = 620.0
 COPY_CALL = 220.0
 _SLICE_CALL = 3000.0
+SLICED_CALL_OPERAND = 1200.0  # a sliced call converts and checks each operand by itself
 _OTHER_LIBRARY_COPY = 3000.0
 _MULTIPLY_ADD = 0.017
 _WORK_PER_THREAD = 2**18  # multiply-adds

@@ -26,8 +26,8 @@ _UNCUTTABLE = 2**30
 def dissect(tree: Trial, rng: random.Random) -> None:
     """Cut to a random depth, and leave the order within each part and each cut to min-fill."""
     near = neighbours_of_labels(tree)
-    ends = np.fromiter(chain.from_iterable(map(sorted, near)), np.intp)
-    starts = np.cumsum([0, *map(len, near)])
+    ends = np.fromiter(chain.from_iterable(map(sorted, near)), np.int32)
+    starts = np.cumsum([0, *map(len, near)], dtype=np.int32)  # as SciPy's graphs need
     graph = csr_array((np.ones(len(ends)), ends, starts), shape=(len(near), len(near)))
     weights = np.array([round(4 * math.log2(size)) for size in tree.contraction.sizes])
     depth = rng.randint(1, 4)

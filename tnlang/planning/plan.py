@@ -115,6 +115,7 @@ class Plan:
         if self.reverse:
             per_slice += sum(map(self._step_time, self.reverse.steps))
         if self.slices > 1:
+            per_call += costs.SLICED_CALL_OPERAND * len(self.whole.operands)
             cut = [
                 self.whole.operands[n] for n in self.sliced_operands if n not in self.whole.static
             ]

@@ -6,6 +6,7 @@ import gc
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from operator import attrgetter
 
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
@@ -30,6 +31,8 @@ _HOPELESS_TIME = 1e15  # nanoseconds, or about 12 days
 _EASY_BUDGET = 0.25e9  # nanoseconds of planning
 _MOST_UNDERESTIMATE = 4  # of a plan's time, by that of its order
 _SLOW_PASS = 20e6  # nanoseconds of planning
+
+_time_of = attrgetter("time")
 
 
 @dataclass(frozen=True)
@@ -94,21 +97,27 @@ def _fastest_plan(request: Request) -> Plan:
         if searches < 4:
             return quick(beam=min(searches, 2)) if searches else plan
 
-    rivals = [order for rival, order in orders if rival <= 1.5 * time]
-    options = [(order, whole.sizes) for order in rivals]
-    if request.derivatives is None and not request.copied and request.backend.is_numpy:
-        blockings = [(o, sizes) for o in rivals[:3] for sizes in slicing.cache_blockings(whole, o)]
-        options[2:2] = blockings
     is_small = len(whole.operands) <= _FEW_OPERANDS
     beam = min(searches // 4, 8 if is_small else 2)
-    meter, plans = Meter("planning the layouts"), []
-    for option in options[: searches // (2 * beam)]:
-        plans.append(build_plan(request, *option, beam))
+    most_plans, meter = searches // (2 * beam), Meter("planning the layouts")
+
+    def searched(order: Order, sizes: tuple[int, ...]) -> Plan:
         meter.spend(beam * work)
-    best = min(plans, key=lambda plan: plan.time)
+        return build_plan(request, order, sizes, beam)
+
+    rivals = [order for rival, order in orders if rival <= 1.5 * time]
+    plans = [searched(order, whole.sizes) for order in rivals[: max(2, most_plans // 2)]]
+    if request.derivatives is None and not request.copied and request.backend.is_numpy:
+        blockings = [
+            (plan.order, sizes)
+            for plan in sorted(plans, key=_time_of)
+            for sizes in slicing.cache_blockings(whole, plan.order)
+        ]
+        plans += [searched(*option) for option in blockings[: most_plans - len(plans)]]
     if not is_small and searches >= 16:
-        plans = [best, build_plan(request, best.order, best.piece.sizes, beam=4)]
-    return min(plans, key=lambda plan: plan.time)
+        best = min(plans, key=_time_of)
+        plans.append(build_plan(request, best.order, best.piece.sizes, beam=4))
+    return min(plans, key=_time_of)
 
 
 def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
@@ -143,7 +152,7 @@ def plan_within(request: Request, limit: int, itemsize: int) -> Plan:
             f"{format_count(plan.flops)} flops, and no {MOST_SLICES:,} slices or fewer bring that "
             f"under the memory limit of {format_bytes(limit)}"
         )
-    best = min(filter(None, plans), key=lambda plan: plan.time)
+    best = min(filter(None, plans), key=_time_of)
     if budget > 4 * _layout_search_work(Tree(best.piece, best.order)):
         tuned = build_plan(request, best.order, best.piece.sizes, beam=4)
         if tuned.peak <= room:
