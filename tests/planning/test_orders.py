@@ -4,15 +4,17 @@ import math
 import random
 from itertools import combinations
 
+import numpy as np
 import pytest
 from hypothesis import assume, given
+from scipy.sparse import csr_array
 
 from benchmarks.networks import independent_sets, lattice, network, regular_graph
 from tests.strategies import networks
 from tnlang.planning.annealing import anneal
 from tnlang.planning.budget import Meter
 from tnlang.planning.contraction import lower
-from tnlang.planning.dissection import dissect
+from tnlang.planning.dissection import _cut, dissect
 from tnlang.planning.elimination import eliminate
 from tnlang.planning.exhaustive import best_orders
 from tnlang.planning.greedy import greedy, sweep
@@ -82,9 +84,11 @@ def test_annealing_improves_a_greedy_order():
     assert sum(built(contraction, anneal, start, 1e8, rng).flops) < sum(start.flops) / 20
 
 
-def test_dissection_leaves_the_neck_between_two_lattices_for_last():
-    edges = lattice((7, 7), random.Random(0))
-    halves = [[(side, a), (side, b)] for side in "LR" for a, b in edges]
-    neck = [[(side, (6, n)), "neck"] for side in "LR" for n in range(7)]
-    tree = built(lower(network(halves + neck)).contraction, dissect, random.Random(0))
-    assert [len(tree.labels[factor]) for factor in tree.pairs[-1]] == [1, 1]
+def test_a_cut_goes_across_a_strip_where_it_is_lightest():
+    strip = lattice((30, 4), random.Random(0))
+    graph = np.zeros((120, 120))
+    for (x, y), (u, v) in strip:
+        graph[4 * x + y, 4 * u + v] = graph[4 * u + v, 4 * x + y] = 1
+    weights = np.full(120, 8)
+    weights[48:52] = 7
+    assert _cut(csr_array(graph), weights, 0.25, random.Random(0)).tolist() == [48, 49, 50, 51]
