@@ -68,14 +68,22 @@ def main():
         ours, theirs = best_times(calls, seconds=0.003, rounds=3)
         if theirs < ours:  # a short timing is noisy
             ours, theirs = best_times(calls, seconds=0.03, rounds=5)
-        rows.append((theirs / ours, ours, equation, shapes))
-    ratios = [row[0] for row in rows]
-    print(
-        f"geometric mean {geometric_mean(ratios):.2f}, below 1: {sum(r < 1 for r in ratios)}, "
-        f"below 0.8: {sum(r < 0.8 for r in ratios)}; left out {views} that are only views"
-    )
-    for ratio, seconds, equation, shapes in sorted(rows)[:12]:
-        print(f"{ratio:.2f} {duration(seconds)} {equation} {shapes}")
+        rows.append(
+            (theirs / ours, ours, equation, shapes, np.asarray(calls[1]()).flags.c_contiguous)
+        )
+    print(f"left out {views} that are only views")
+    # On NumPy, tnlang's result is row-major. The peer's often is not, which saves it a copy.
+    for name, chosen in (
+        ("all", rows),
+        ("where the peer's is row-major", [r for r in rows if r[4]]),
+    ):
+        ratios = [row[0] for row in chosen]
+        print(
+            f"{name}: {len(ratios)}, geometric mean {geometric_mean(ratios):.2f}, "
+            f"least {min(ratios):.2f}, below 0.8: {sum(ratio < 0.8 for ratio in ratios)}"
+        )
+    for ratio, seconds, *case in sorted(rows)[:12]:
+        print(f"{ratio:.2f}", duration(seconds), *case)
 
 
 if __name__ == "__main__":

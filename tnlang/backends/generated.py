@@ -21,9 +21,11 @@ from tnlang.planning import costs
 from tnlang.planning.buffers import ALIGNMENT
 from tnlang.planning.contraction import Layout
 from tnlang.planning.plan import Plan
-from tnlang.planning.steps import Step, Tensor, fuse_runs
+from tnlang.planning.steps import Step, Tensor, fuse_runs, run_of
 
 _LARGEST_FLAT_GATHER = 256
+_SMALLEST_LOOPED_SUM = 12  # elements in each turn
+_MOST_ONES = 2**14
 _LARGEST_KEPT_BLOCK = 2**28  # bytes
 
 
@@ -156,6 +158,8 @@ class _Writer:
         kind, views, result, equation = call.instruction
         if kind == "copy" and (gather := self.gather(step)):
             return gather
+        if kind == "einsum" and (summation := self.summation(step)):
+            return summation
         operands = [self.view(*pair) for pair in zip(call.operands, views, strict=True)]
         listed, out = ", ".join(operands), self.view(call.result, result)
         if kind == "dot" and math.prod(result.shape) <= LARGEST_DOT_RESULT:
@@ -189,6 +193,27 @@ class _Writer:
             for number, layout in zip((slot, made), moved, strict=True)
         ]
         return f"{array}.take({self.constant(self.positions(*moved))}, 1, {out}, 'clip')"
+
+    def summation(self, step: Step) -> str | None:
+        """A sum over one run of labels as a product with ones, which BLAS does far quicker."""
+        (slot, source), (made, result) = step.operands[0], step.result
+        run, size = run_of(source, set(source) - set(result)), self.plan.piece.size
+        if len(step.operands) > 1 or run is None or len(set(source)) < len(source):
+            return None
+        before, terms, after = (
+            size(source[: run.start]),
+            size(source[run]),
+            size(source[run.stop :]),
+        )
+        is_slow_loop = before > 1 < after and terms * after < _SMALLEST_LOOPED_SUM
+        if result != source[: run.start] + source[run.stop :] or terms > _MOST_ONES or is_slow_loop:
+            return None
+        ones = self.constant(np.ones(terms, self.names["dtype"]))
+        if after == 1:
+            array, out = self.view(slot, View((before, terms))), self.view(made, View((before,)))
+            return f"{array}.dot({ones}, {out})"
+        array = self.view(slot, View((before, terms, after)))
+        return f"matmul({ones}, {array}, {self.view(made, View((before, after)))})"
 
     def constant(self, value: Any) -> str:
         name = f"k{len(self.names)}"

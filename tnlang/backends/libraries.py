@@ -62,6 +62,10 @@ class Library:
         """The arrays outside autograd, as NumPy's if they are on the CPU; or a `TracedError`."""
         return arrays
 
+    def autocast_test(self, device: Any) -> Callable[[], bool] | None:
+        """What tells whether the library would now lower the precision, if it ever does."""
+        return None
+
     def call(self, device: Any, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function with no warnings about floats, and no change of its precision."""
         with np.errstate(all="ignore"):
@@ -116,9 +120,15 @@ class _Torch(Library):
         return array.permute(*axes)
 
     def product(self, instruction: Instruction) -> Product:
-        kind, views, _, _ = instruction
+        kind, views, _, equation = instruction
         if kind == "dot":
             return self.torch.mm
+        if kind == "einsum" and len(views) == 1:
+            source, kept = equation.split("->")
+            if "".join([letter for letter in source if letter in kept]) == kept != source:
+                axes = [axis for axis, letter in enumerate(source) if letter not in kept]
+                if len(set(source)) == len(source):
+                    return lambda array, _: array.sum(axes)  # in a third of einsum's time
         if kind == "matmul" and len(views[0].shape) == 3:
             left, right = [view.shape[view.axes[0] if view.axes else 0] for view in views]
             if left == right:
@@ -138,7 +148,7 @@ class _Torch(Library):
         if self.is_tracing():
             raise TracedError
         try:
-            return [array.numpy() for array in arrays]
+            return [(a.detach() if a.requires_grad else a).numpy() for a in arrays]
         except (AttributeError, RuntimeError, TypeError):
             return [self._readable(array) for array in arrays]
 
@@ -167,6 +177,11 @@ class _Torch(Library):
             return function(*arguments)
         with self.torch.autocast(device.type, enabled=False):
             return function(*arguments)
+
+    def autocast_test(self, device: Any) -> Callable[[], bool] | None:
+        return (
+            None if device.type == "meta" else partial(self.torch.is_autocast_enabled, device.type)
+        )
 
     def autocast_dtype(self, device: Any) -> Any:
         kind, torch = device.type, self.torch

@@ -53,7 +53,14 @@ class StepList:
         return result
 
     def arrange(self, tensor: Tensor, layout: Layout) -> Tensor:
-        """The tensor in this layout, by a copy or a sum if it is not so already."""
+        """The tensor in this layout, by copies and sums if it is not so already."""
+        # Sums are quickest over one run of labels at a time, with the others left in place.
+        while not set(layout).issuperset(source := tensor.layout):
+            kept = tuple([label for label in dict.fromkeys(source) if label in layout])
+            if len(set(source)) == len(source):
+                run = max([r for r in fuse_runs(source, [kept]) if r[0] not in kept], key=len)
+                kept = tuple([label for label in source if label not in run])
+            tensor = self.add((tensor,), kept)
         return tensor if tensor.layout == layout else self.add((tensor,), layout)
 
     def present(self, tensor: Tensor, reduced: Layout, layout: Layout) -> Tensor:
@@ -64,7 +71,8 @@ class StepList:
 
     def finish(self, tensor: Tensor, contraction: Contraction) -> tuple[Step, ...]:
         """End on a step that makes the output, so that the result is never a view of an input."""
-        if tensor.layout != contraction.output or not self.steps:
+        tensor = self.arrange(tensor, contraction.output)
+        if not self.steps:
             self.add((tensor,), contraction.output)
         return tuple(self.steps)
 

@@ -144,8 +144,7 @@ class Assembly:
     def _sources(self) -> Sources:
         whole, arguments = self.plan.whole, self.sized.operands.argument_of
         sizes = dict(enumerate(map(whole.size, whole.operands)))
-        are_plain = self.library is NUMPY and not self._request.copied
-        are_plain &= self._unfit.isdisjoint(arguments)
+        are_plain = not self._request.copied and self._unfit.isdisjoint(arguments)
         return Sources(
             self.library, sizes, self._static, self.plain.pooled, self._first_use, are_plain
         )

@@ -18,9 +18,10 @@ from tnlang.runtime.assembly import Assembly
 from tnlang.runtime.extended import Extended
 from tnlang.runtime.readings import Readings
 from tnlang.runtime.sized import SizedNetwork
-from tnlang.runtime.slicing import Sliced
 
-_SMALL_BLOCK = 2**20  # bytes; a larger one is freed to make room for an extended run
+# Memory is freed for an extended run if there is more than this for each step, whose code must then
+# be generated again.
+_BYTES_WORTH_A_STEP = 2**16
 
 # Running in a copy of this is ten times as quick as `np.errstate`.
 _QUIET = contextvars.Context()
@@ -34,12 +35,13 @@ class Executable:
         self.plain, self.kept_bytes = assembly.plain, assembly.plain.kept_bytes
         self.stored, self._quietly = assembly.stored, assembly.quietly
         self._quick_check, self._check = assembly.value_checks()
-        # The caller's own context matters to a callback, an executor or another library.
-        self._needs_context = assembly.library is not NUMPY or type(self.plain) is Sliced
+        # The caller's own context variables may matter to a callback or an executor.
+        self._needs_context = assembly.plan.slices > 1
+        self._autocast = assembly.library.autocast_test(assembly.device)
         self._may_be_view = assembly.library is not NUMPY and len(assembly.plan.whole.operands) == 1
 
     def value(self, arguments: Sequence[Array]) -> Array:
-        if self._needs_context:
+        if self._needs_context or (self._autocast and self._autocast()):
             value = self._quietly(self._value, arguments, False)
         else:
             value = _QUIET.copy().run(self._value, arguments, False)
@@ -58,7 +60,8 @@ class Executable:
     def finished(self, value: Any) -> Array:
         if type(value) is Extended:
             value = self._quietly(value.to_array, self.dtype)
-        value = value.reshape(self.shape)
+        if value.shape != self.shape:
+            value = value.reshape(self.shape)
         return value + 0 if self._may_be_view else value
 
     def is_right(
@@ -72,7 +75,7 @@ class Executable:
 
     def extended_run(self, operands: Values) -> tuple[Extended, Functions]:
         """The value, and the functions that a reverse pass can go on with."""
-        if self.kept_bytes > _SMALL_BLOCK:
+        if self.kept_bytes > _BYTES_WORTH_A_STEP * len(self.plain.plan.steps):
             self.plain.free()
         functions = self._extended.functions()
         return functions.forward(operands, Readings()), functions

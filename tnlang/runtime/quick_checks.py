@@ -1,6 +1,7 @@
 """The range check's two rules in their simplest form, for calls that take only microseconds.
 
-They serve a plan of one stretch on NumPy's floats. What they do not pass goes to the full check.
+They serve a plan of one stretch whose operands need no converting. What they do not pass goes
+to the full check.
 """
 
 from __future__ import annotations
@@ -9,7 +10,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tnlang.backends.base import Array, Values
+from tnlang.backends.libraries import NUMPY, TracedError
 from tnlang.runtime.magnitudes import range_of
 from tnlang.runtime.readings import CALL, Group, Sources
 from tnlang.runtime.stretches import Stretch
@@ -22,11 +26,11 @@ def no_quick_check(operands: Values, pool: Array, result: Array) -> bool:
 
 
 def quick_check(stretch: Stretch, result_size: int, dtype: Any, sources: Sources) -> QuickCheck:
+    library, (low, high), count = sources.library, range_of(dtype), len(stretch.factors)
     if sources.static or not sources.are_plain:
         return no_quick_check
-    (low, high), count = range_of(dtype), len(stretch.factors)
-    everything, amplifiers = Group(stretch.factors, sources), Group(stretch.amplifiers, sources)
-    if not everything.loose and everything.cost < result_size + 2 * CALL:
+    size = sum(sources.sizes.values())
+    if size < result_size + CALL and (library is not NUMPY or len(sources.pooled) == count):
         floor = 2 ** (low / count)
         ceiling = 2 ** ((high - stretch.growth) / count) / math.sqrt(max(sources.sizes.values()))
 
@@ -34,8 +38,19 @@ def quick_check(stretch: Stretch, result_size: int, dtype: Any, sources: Sources
             sizes = abs(pool)
             return floor <= sizes.item(sizes.argmin()) and sizes.item(sizes.argmax()) <= ceiling
 
-        return none_happened
-    if dtype.kind == "c" or not stretch.early or result_size + amplifiers.cost > 16 * CALL:
+        def after_pooling(operands: Values, pool: Array, result: Array) -> bool:
+            try:
+                arrays = library.readable(operands)
+            except TracedError:
+                return False
+            is_here = set(map(type, arrays)) == {np.ndarray}
+            return is_here and none_happened(operands, np.concatenate(arrays, None), result)
+
+        if library is NUMPY or size < 16 * CALL:
+            return none_happened if library is NUMPY else after_pooling
+    amplifiers = Group(stretch.amplifiers, sources)
+    is_real = library is NUMPY and dtype.kind == "f"
+    if not (is_real and stretch.early) or result_size + amplifiers.cost > 16 * CALL:
         return no_quick_check
     loose, reads_pool = amplifiers.loose, amplifiers.reads_pool
     power, least_loss = len(stretch.amplifiers) / 2, low + stretch.growth

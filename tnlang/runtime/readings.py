@@ -24,7 +24,7 @@ class Sources(NamedTuple):
     static: Mapping[int, Array]
     pooled: frozenset[int]  # those whose entries the back end has joined in one array
     first_use: Mapping[int, int]  # for each slot, the first that holds the same array
-    are_plain: bool  # whether they are NumPy's floats, and need no large copy to be flattened
+    are_plain: bool  # whether they need no converting, and no large copy to be flattened
 
 
 class Readings:
@@ -98,7 +98,7 @@ class Group:
         size = self._static_norm
         if self.loose:
             arrays, square = [*map(operands.__getitem__, self.loose)], math.inf
-            if self.are_plain:  # the quickest way through many arrays
+            if self.are_plain and self.library is NUMPY:  # the quickest way through many arrays
                 flat = [*map(ndarray.ravel, arrays)]
                 is_real = flat[0].dtype.kind == "f"
                 square = max(

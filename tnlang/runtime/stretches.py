@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.plan import Plan
-from tnlang.planning.steps import Step
+from tnlang.planning.steps import Step, Tensor
 from tnlang.runtime.magnitudes import range_of
 
 COTANGENT = -1  # its place among the operands of a pullback
@@ -55,26 +55,37 @@ def stretches_of(plan: Plan, dtype: str, narrowed: Collection[int]) -> Stretches
         made[reverse.cotangent] = Stretch((COTANGENT,))
     checkpoints = {}
     last = next((step for step in reversed(plan.steps) if len(step.operands) == 2), None)
+    large = {
+        slot: size(layout)
+        for slot, layout in enumerate(plan.piece.operands)
+        if size(layout) > _QUICK_LOOK / 4 and slot not in plan.whole.static
+    }
+
+    def is_worth_a_look(step: Step, own: Tensor, other: Tensor) -> bool:
+        length, sibling = len(made[own.slot].factors), made[other.slot]
+        if length >= longest and (length >= 2 * longest or size(own.layout) <= _QUICK_LOOK):
+            return True
+        if length == 1:
+            return False
+        if step is last and 2 * (length + len(sibling.factors)) >= longest:
+            factors = size(own.layout) + size(other.layout)
+            if size(step.result.layout) > 4 * factors + _QUICK_LOOK:
+                return True  # to spare the look at a large result
+        # Or to spare those at large operands, which would become its amplifiers.
+        spared = (large.keys() & sibling.factors).difference(sibling.amplifiers) if large else ()
+        return bool(spared) and sum([large[slot] for slot in spared]) > 4 * size(own.layout)
+
     for step in (*plan.steps, *(reverse.steps if reverse else ())):
         if len(step.operands) == 1:
             stretch = made[step.operands[0].slot]
             more = growth(plan.whole, step)
             made[step.result.slot] = stretch._replace(growth=stretch.growth + more)
             continue
-        (left, left_layout), (right, right_layout) = step.operands
-        # The factors of a large result are quicker to look at than it is.
-        spares_result = (
-            step is last
-            and 2 * (len(made[left].factors) + len(made[right].factors)) >= longest
-            and size(step.result.layout)
-            > 4 * (size(left_layout) + size(right_layout)) + _QUICK_LOOK
-        )
-        for slot, layout in step.operands:
-            length = len(made[slot].factors)
-            is_long = length >= longest and (length >= 2 * longest or size(layout) <= _QUICK_LOOK)
-            if is_long or (spares_result and length > 1):
-                checkpoints[slot], made[slot] = made[slot], Stretch((slot,))
-        made[step.result.slot] = made[left].times(made[right])
+        left, right = step.operands
+        for own, other in ((left, right), (right, left)):
+            if is_worth_a_look(step, own, other):
+                checkpoints[own.slot], made[own.slot] = made[own.slot], Stretch((own.slot,))
+        made[step.result.slot] = made[left.slot].times(made[right.slot])
     derivatives = [made[slot] for slot in reverse.derivatives.values()] if reverse else []
     return Stretches(checkpoints, made[plan.steps[-1].result.slot], derivatives)
 
