@@ -1,6 +1,6 @@
 """Fitting: speed against TensorLy and quimb, recovery of exact targets, and growth with size.
 
-python -m benchmarks.fitting [speed] [recovery] [regression] [growth]
+python -m benchmarks.fitting [speed] [recovery] [regression] [completion] [growth]
 """
 
 import argparse
@@ -9,11 +9,12 @@ import statistics
 import time
 import timeit
 import tracemalloc
+import warnings
 
 import numpy as np
 
 import tnlang as tn
-from benchmarks import datasets
+from benchmarks import datasets, ordinary_problems
 from benchmarks.timing import duration, forget_plans
 from tnlang.formats import cp, ring, tt, tucker
 
@@ -119,6 +120,41 @@ def regression():
         print(f"| {name} | {outputs} | {count} | {dense} | {recovered} |", flush=True)
 
 
+PATCHES = """
+leg y[1], x[1] : 8; leg y[2], x[2] : 2; leg y[3..4], x[3..4] : 4; leg y[5], x[5] : 2; leg c : 3
+edge r[1] : 64; edge r[2] : 80; edge r[3] : 25; edge r[4] : 6
+node A(y[1], x[1], r[1]); node E(r[4], y[5], x[5], c)
+for n in 2..4 { node G[n](r[n-1], y[n], x[n], r[n]) }
+output (y[1..5]), (x[1..5]), c
+"""
+
+
+def completion():
+    import skimage.data
+
+    print("| Data | Network | Plain | tnlang | Time |\n|---|---|---|---|---|")
+    rng = np.random.default_rng(0)
+    for factor in (1, 10):
+        shape = (20_000 * factor, 5000 * factor, 30)
+        at, values = ordinary_problems.skewed_entries(shape, 600_000 * factor, 3, 0.5, 3.5, rng)
+        count = 375_000 * factor
+        problem = ordinary_problems.listed(at[:count], values[:count], cp(shape, 8))
+        report(f"{len(problem.target.values):,} ratings", "cp 8", problem)
+    x, net = skimage.data.astronaut().astype(float), tn.parse(PATCHES)
+    problem = ordinary_problems.masked(x, rng.random(x.shape) > 0.1, net)
+    problem = problem._replace(error_of=lambda model: distance(model, x))
+    report("10% of `astronaut`", f"train of {net.num_parameters:,}", problem, smooth=(0, 1))
+
+
+def report(data, network, problem, **options):
+    start = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):  # of slices with no rating
+        model = tn.fit(problem.target, problem.network, **options)
+    seconds = duration(time.perf_counter() - start)
+    errors = f"{problem.plain_error:.3f} | {problem.error_of(model):.3f}"
+    print(f"| {data} | {network} | {errors} | {seconds} |", flush=True)
+
+
 def growing_problems(factor):
     """Each kind of target, with `factor` times the usual amount of data."""
     rng = np.random.default_rng(0)
@@ -177,7 +213,7 @@ def growth():
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, recovery, regression, growth)}
+    parts = {part.__name__: part for part in (speed, recovery, regression, completion, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     tn.fit(np.eye(3), cp((3, 3), 2))  # the imports are not part of any time

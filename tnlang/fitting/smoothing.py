@@ -144,7 +144,7 @@ class _Smoother:
         """Those of its slopes, which are what neighbouring entries have in common."""
         from scipy.fft import dctn
 
-        slopes = dctn(tensor, axes=self._axes, norm="ortho") * self._laplacian**POWER
+        slopes = dctn(tensor, axes=self._axes, norm="ortho") * np.sqrt(self._laplacian)
         covariances = {}
         for axis, length in enumerate(tensor.shape):
             if axis not in self._axes and 1 < length <= _LONGEST_COVARIANCE and slopes.any():
@@ -169,9 +169,6 @@ class _Smoother:
 
     def _others(self, axis: int) -> tuple[int, ...]:
         return tuple([other for other in range(len(self._data.shape)) if other != axis])
-
-
-POWER = 0.5
 
 
 def _along(tensor: np.ndarray, axis: int, matrix: np.ndarray) -> np.ndarray:

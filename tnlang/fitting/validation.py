@@ -21,7 +21,7 @@ def held_out_groups(groups: np.ndarray, rng: np.random.Generator, share: float =
     """Which observations to hold out: whole groups, until they make `share` of the usual number."""
     _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = rng.permutation(len(sizes))
-    wanted = share * min(_SHARE * len(groups), _MOST_HELD_OUT)
+    wanted = int(share * min(_SHARE * len(groups), _MOST_HELD_OUT))
     is_held = np.zeros(len(sizes), bool)
     is_held[order[: 1 + np.searchsorted(np.cumsum(sizes[order]), wanted)]] = True
     return is_held[numbers]

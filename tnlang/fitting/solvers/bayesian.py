@@ -25,6 +25,8 @@ from tnlang.runtime import Memo
 # Below this error there is nothing left to regularise, and plain sweeps converge faster.
 NO_NOISE = 1e-6
 _HEAT, _FEEDBACK = 2.5, 0.55
+# A prior leaves room for this share of the residual, or a model could shrink to zero for good.
+_FLOOR = 0.2
 _COOLING_SWEEPS, _AVERAGED_SWEEPS, _MOST_SWEEPS = 6, 10, 400
 # A stage goes on while its error falls by this factor in so many sweeps.
 _PROGRESS, _WINDOW = 0.92, 5
@@ -102,8 +104,7 @@ class Chain:
             if name in self._iterated:
                 self._draw_iteratively(name, noise)
             else:
-                # Without a floor, a model that has found nothing yet could shrink to zero for good.
-                self._draw(name, noise, FLOOR * unexplained * problem.reference**2)
+                self._draw(name, noise, _FLOOR * unexplained * problem.reference**2)
 
     def _draw(self, name: str, noise: float, least_energy: float) -> None:
         problem = self._problem
@@ -134,9 +135,6 @@ class Chain:
         if all(sizes.values()):
             mean = math.exp(sum(map(math.log, sizes.values())) / len(sizes))
             self.sample |= {n: self.sample[n] * math.sqrt(mean / size) for n, size in sizes.items()}
-
-
-FLOOR = 1.0
 
 
 def standard_normal(
