@@ -172,15 +172,20 @@ class _Search:
 
     def anneal_in_rounds(self) -> None:
         """Anneal the best tree, three times as long in each round, until that stops paying."""
-        work, stale = _ONE_PASS * self.count, 0
-        while self.time < _ABSURD_TIME and self.can_afford(2 * _ONE_PASS * self.count):
-            if not self.can_afford(2 * work):
-                work = self.budget - self.meter.spent
-            before = self.time
-            self.attempt(work / 2, anneal, self.best, work, self.rng)
-            stale = stale + 1 if self.time > 0.99 * before else 0
-            if stale >= (1 if self.best.stays_small() else _PATIENCE):
+        least = work = _ONE_PASS * self.count
+        if self.time > _ABSURD_TIME or not self.can_afford(2 * least):
+            return
+        stale, is_last = 0, False
+        while not is_last and stale < (1 if self.best.stays_small() else _PATIENCE):
+            # Each round must pay for itself alone: earlier work was spent on slower orders.
+            end = self.first_reading + planning_budget(self.time, max(self.calls, USUAL_CALLS))
+            left = min(end, self.most_work - 2 * pass_work(self.best)) - self.meter.spent
+            most = min(planning_budget(self.time, self.calls), 0.98 * left)
+            if most < least:
                 return
+            before, is_last = self.time, most < 2 * work
+            self.attempt(0, anneal, self.best, most if is_last else work, self.rng)
+            stale = stale + 1 if self.time > 0.99 * before else 0
             work *= 3
 
     def can_afford(self, work: float) -> bool:
