@@ -1,6 +1,6 @@
 """Rounding sums and products of trains, against teneva and quimb; and growth with the order.
 
-python -m benchmarks.rounding [speed] [unseen] [growth]
+python -m benchmarks.rounding [speed] [unseen] [tiny] [growth]
 """
 
 import argparse
@@ -55,6 +55,12 @@ CASES = {
         Case("x * y", 50, 2, (10, 10), None, 12, decay=0.4),
         Case("A @ x", 20, 8, (12, 10), None, 24, decay=0.4),
         Case("A @ x", 64, 2, (40, 3), 1e-10, decay=0.6),
+    ],
+    # Cores of a few hundred numbers, where Python's own overhead decides.
+    "tiny": [
+        Case("x + x", 20, 2, (10,), 1e-6),
+        Case("x + y", 20, 2, (10, 10), 1e-6, decay=0.3),
+        Case("A @ x", 20, 2, (10, 3), 1e-6, decay=0.5),
     ],
 }
 
@@ -181,9 +187,9 @@ def compare(case, rng):
     rivals = sorted(times.keys() - {"tnlang"}, key=times.get)[:2]
     for name in ["tnlang", *rivals] * 3:
         times[name] = min(times[name], seconds_of(runs[name]))
-    forget_plans()
+    cold = min(forget_plans() or seconds_of(ours) for _ in range(2))
     rival = min(rivals, key=times.get)
-    return rounded, times["tnlang"], seconds_of(ours), rival, times[rival]
+    return rounded, times["tnlang"], cold, rival, times[rival]
 
 
 def speed(cases):
@@ -211,7 +217,9 @@ def speed(cases):
 
 
 def growth():
-    print("| Job | Order | Time | Per node | Peak memory | Per node |\n|---|---|---|---|---|---|")
+    print(
+        "| Job | Order | Time | Per node | Peak memory | Over the result |\n|---|---|---|---|---|---|"
+    )
     rng = np.random.default_rng(0)
     for job, ranks in (("x + y", (20, 20)), ("x * y", (10, 10))):
         for order in (30, 100, 300, 1000):
@@ -222,12 +230,12 @@ def growth():
 
             seconds = min(seconds_of(run) for _ in range(3))
             tracemalloc.start()
-            run()
+            size = 8 * run().parameters
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             print(
                 f"| {job} | {order} | {duration(seconds)} | {duration(seconds / order)} "
-                f"| {peak / 1e6:.3g} MB | {peak / order / 1e3:.3g} kB |"
+                f"| {peak / 1e6:.3g} MB | {peak / size:.1f}x |"
             )
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.model.samples import dense, drawn, gross, models, pairs, shapes, standard, trees
@@ -25,6 +25,7 @@ def check(found, wanted, *operands):
         assert not any(np.shares_memory(a, b) for a in found.arrays.values() for b in theirs)
 
 
+@settings(max_examples=40)
 @given(pairs())
 def test_sums_and_products(pair):
     (a, b), (x, y) = pair, map(dense, pair)

@@ -32,7 +32,7 @@ from tnlang.transforms.rebuilding import rebuilt, with_ranks
 # as the two together, or so many numbers.
 _MOST_GROWTH, _FEW_NUMBERS = 64, 2**22
 # With fewer numbers than this in two cores, forming their sum is quicker than keeping them apart.
-_SMALL_CORES = 6000
+_SMALL_CORES = 10_000
 
 
 def scaled(tensor: Tensor, factor: complex | Fraction, evenly: bool = False) -> Tensor:

@@ -92,7 +92,7 @@ def tree_of_tensor(
 def laid_on(host: Network, tensor: Tensor) -> Sites | None:
     """Any tensor on the graph of a tree of its shape, if a sweep over that is affordable."""
     blocks, _ = beside(plain(tensor), len(tensor.shape), host, legs_of(host))
-    sites = sites_on(host, blocks, MOST_WORK)
+    sites = sites_on(host, blocks, MOST_DENSE * len(host.nodes))
     if sites is None:
         return None
     volumes = [sites.volume(node) for node in sites.blocks]

@@ -52,7 +52,9 @@ def summed(tensor: Tensor, axes: Collection[int]) -> Tensor:
 
 def indexed(tensor: Tensor, key: Key) -> Tensor:
     editor, net = Editor.of(tensor := plain(tensor)), tensor.network
-    axes, output, gone = iter(net.output), [], []
+    axes = iter(net.output)
+    output: list[tuple[str, ...]] = []
+    gone: list[str] = []
     for part in key:
         if part is None:
             output.append((editor.new_leg(next(iter(editor.blocks))),))

@@ -19,20 +19,20 @@ _MODERATE = 12
 _LEAST_SQUARE, _MOST_SQUARE = 4.0**-_MODERATE, 4.0**_MODERATE
 
 
-def moderate(array: np.ndarray) -> tuple[np.ndarray, int]:
-    """An array whose norm is near 1, or zero, and the power of two that restores it."""
-    flat = array.ravel("K")
-    is_moderate = _LEAST_SQUARE < np.vdot(flat, flat).real < _MOST_SQUARE
-    return (array, 0) if is_moderate else near_one(array)
-
-
-def near_one(array: np.ndarray) -> tuple[np.ndarray, int]:
-    """The same, with a norm from 1/2 to 1."""
+def exponent_of(array: np.ndarray) -> int:
+    """The power of two that takes the array's norm to between 1/2 and 1; or 0 for zeros."""
     exponent = 0
     if not 1e-30 < (square := squared_norm(array)) < 1e30:
         exponent = math.frexp(max(abs(array.real).max(), abs(array.imag).max()))[1]
         square = squared_norm(shifted(array, -exponent))
-    exponent += math.frexp(math.sqrt(square))[1]
+    return exponent + math.frexp(math.sqrt(square))[1]
+
+
+def moderate(array: np.ndarray) -> tuple[np.ndarray, int]:
+    """An array whose norm is near 1, or zero, and the power of two that restores it."""
+    if _LEAST_SQUARE < squared_norm(array.ravel("K")) < _MOST_SQUARE:
+        return array, 0
+    exponent = exponent_of(array)
     return shifted(array, -exponent), exponent
 
 
@@ -53,21 +53,24 @@ def times(
     """Arrays whose product is `factor` times as large. One takes it, unless it is extreme."""
     mantissa, exponent = _split(factor)
     centre = next(iter(arrays)) if centre is None else centre
-    array = arrays[centre]
-    limits = np.finfo(array.dtype)
-    is_mild = 8 * abs(exponent) < limits.maxexp
-    if is_mild and abs(exponent + moderate(array)[1]) < 0.8 * limits.maxexp and not evenly:
-        return arrays | {centre: shifted(np.asarray(array * mantissa), exponent)}
-    parts = {name: near_one(array) for name, array in arrays.items()}
-    parts[centre] = np.asarray(parts[centre][0] * mantissa), parts[centre][1]
-    total, count = exponent + sum([shift for _, shift in parts.values()]), len(parts)
+    limits, own = np.finfo(arrays[centre].dtype), exponent_of(arrays[centre])
+    if (
+        not evenly
+        and 8 * abs(exponent) < limits.maxexp
+        and abs(exponent + own) < 0.8 * limits.maxexp
+    ):
+        return arrays | {centre: np.asarray(shifted(arrays[centre], exponent) * mantissa)}
+    exponents = {name: exponent_of(array) for name, array in arrays.items()}
+    total, count = exponent + sum(exponents.values()), len(arrays)
     shared = {
-        name: shifted(array, total * (n + 1) // count - total * n // count)
-        for n, (name, (array, _)) in enumerate(parts.items())
+        name: shifted(array, total * (n + 1) // count - total * n // count - exponents[name])
+        for n, (name, array) in enumerate(arrays.items())
     }
+    with np.errstate(all="ignore"):
+        shared[centre] = np.asarray(shared[centre] * mantissa)
     if mantissa and not limits.minexp + _MODERATE < total / count < limits.maxexp - _MODERATE:
         for name, array in shared.items():
-            if not np.isfinite(array).all() or array.any() != parts[name][0].any():
+            if not np.isfinite(array).all() or array.any() != arrays[name].any():
                 raise LimitError(f"the result's arrays would pass the range of {array.dtype}")
     return shared
 

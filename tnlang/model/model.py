@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tnlang.checks import whole_number
-from tnlang.errors import DataError, Error
+from tnlang.errors import DataError
 from tnlang.files import PathLike
 from tnlang.hooks import call_hook
-from tnlang.io import read_model_file, write_model_file
+from tnlang.io import write_model_file
 from tnlang.ir import Network, bind_shapes
 from tnlang.model import arguments, arithmetic, gauges, indexing, norms, rounding
 from tnlang.model.intake import as_coordinates, as_floats, check_number, input_arrays
@@ -27,6 +27,8 @@ from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+RECORD = ("error", "validation_error", "stop_reason", "met_goal", "history")
 
 
 class Step(NamedTuple):
@@ -53,6 +55,14 @@ class Model(Tensor):
     # NumPy's numbers and arrays leave it to this class to combine with them.
     __array_priority__ = 100
 
+    error: float | None = None
+    validation_error: float | None = None
+    stop_reason: str | None = None
+    met_goal = True
+    # Of an operation's result: its terms and factors, and the network that someone wrote.
+    _unformed: Unformed | None = None
+    _written: Network | None = None
+
     def __init__(
         self,
         network: NetworkLike,
@@ -77,16 +87,8 @@ class Model(Tensor):
         self.met_goal = met_goal
         self.history = list(history)
 
-    error: float | None = None
-    validation_error: float | None = None
-    stop_reason: str | None = None
-    met_goal = True
-    # Of an operation's result: its terms and factors, and the network that someone wrote.
-    _unformed: Unformed | None = None
-    _written: Network | None = None
-
     @cached_property
-    def arrays(self) -> Arrays:  # type: ignore[override]
+    def arrays(self) -> Arrays:
         assert self._unformed is not None
         return copied(self._unformed).arrays
 
@@ -245,12 +247,12 @@ class Model(Tensor):
     def astype(self, dtype: DTypeLike) -> Model:
         """The same model with arrays of float32, float64, complex64 or complex128."""
         model = self._made(with_dtype(self._value, dtype))
-        vars(model).update({name: copy(getattr(self, name)) for name in _RECORD})
+        vars(model).update({name: copy(getattr(self, name)) for name in RECORD})
         return model
 
     def save(self, path: PathLike) -> None:
         """Write an `.npz` file that `load_model` opens. A failure leaves an old file whole."""
-        write_model_file(path, self.source, self.arrays, {n: getattr(self, n) for n in _RECORD})
+        write_model_file(path, self.source, self.arrays, {n: getattr(self, n) for n in RECORD})
 
     def plot_history(self, path: PathLike | None = None) -> Figure:
         """Plot the error over the fit or the search, and write the picture if given a path."""
@@ -319,28 +321,3 @@ def with_shapes(net: Network, arrays: Arrays, result: tuple[int, ...] | None = N
     if bound.open_dims:
         raise DataError(f"the dim '{bound.open_dims[0]}' has no value, and no array gives it one")
     return bound if bound is net or net.source is None else parse(rewrite(net.source, bound))
-
-
-_RECORD = ("error", "validation_error", "stop_reason", "met_goal", "history")
-
-
-def load_model(path: PathLike) -> Model:
-    """Open a file that `Model.save` wrote."""
-    source, arrays, info = read_model_file(path)
-    try:
-        return Model(parse(source), arrays, **_checked_record(info))
-    except Error as error:
-        raise DataError(f"{path}: the model file is damaged: {error}") from error
-
-
-def _checked_record(info: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        record = {name: info[name] for name in _RECORD}
-        record["history"] = [Step(int(n), float(e), str(c)) for n, e, c in record["history"]]
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        raise DataError(f"its record of the fit is not valid ({error!r})") from error
-    for name in ("error", "validation_error"):
-        check_number(name, record[name], -np.inf)
-    if not (isinstance(record["stop_reason"], str | None) and isinstance(record["met_goal"], bool)):
-        raise DataError("its stop reason is not valid")
-    return record

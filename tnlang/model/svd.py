@@ -137,7 +137,7 @@ def row_factor(matrix: np.ndarray, may_be_rough: bool = False) -> np.ndarray:
     sizes = np.maximum.reduce(abs(matrix), initial=_TINY)
     matrix = matrix / sizes
     if is_large:
-        rank = np.count_nonzero(abs(matrix.diagonal()) > 1e3 * _DEPENDENT)
+        rank = int(np.count_nonzero(abs(matrix.diagonal()) > 1e3 * _DEPENDENT))
         if rank and abs(matrix[rank:]).max(initial=0) < _DEPENDENT:
             return matrix[:rank] * sizes
     packed, pivots, *_ = _lapack("geqp3", matrix.dtype)(matrix)

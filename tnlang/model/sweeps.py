@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
@@ -146,12 +147,10 @@ def swept(
     terms: Sequence[Sites], tree: Tree, job: Callable[[Sweep], Result], is_rough: bool = False
 ) -> Result:
     """Run a job on a sweep. If anything underflows, the scales are mended and it runs again."""
-    try:
-        with np.errstate(under="raise"):
-            return job(Sweep(terms, tree, is_rough))
-    except FloatingPointError:
-        with np.errstate(under="ignore"):
-            return job(Sweep([_rescaled(term, tree) for term in terms], tree, is_rough))
+    with suppress(FloatingPointError), np.errstate(under="raise"):
+        return job(Sweep(terms, tree, is_rough))
+    with np.errstate(under="ignore"):
+        return job(Sweep([_rescaled(term, tree) for term in terms], tree, is_rough))
 
 
 def _rescaled(term: Sites, tree: Tree) -> Sites:

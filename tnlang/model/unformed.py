@@ -28,7 +28,7 @@ class Unformed(Tensor):
         vars(self).update(network=network, terms=terms)
 
     @cached_property
-    def arrays(self) -> Arrays:  # type: ignore[override]
+    def arrays(self) -> Arrays:
         total = direct_sum([term.formed() for term in self.terms], set(legs_of(self.network)))
         return with_arrays(self.network, total).arrays
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from tnlang.model.blocks import Block, blocks_of, loose_tensor
 from tnlang.model.entries import BLOCK_NUMBERS, Lookup, blocks, places_of, slice_numbers, values_at
-from tnlang.model.magnitudes import near_one, shifted
+from tnlang.model.magnitudes import exponent_of, shifted
 from tnlang.model.simple_form import legs_of, simple_form
-from tnlang.model.tensor import Tensor, as_double
+from tnlang.model.tensor import Arrays, Tensor, as_double
 from tnlang.runtime import cached_program
 
 # Underflow in a product of arrays with norms up to 1 costs no digit of an entry above this.
@@ -32,23 +32,22 @@ def entries_at(tensor: Tensor, coordinates: np.ndarray) -> np.ndarray:
     """The entries at some positions, given as a column each."""
     form, count = simple_form(tensor.network), coordinates.shape[1]
     arrays = {name: as_double(array) for name, array in form.spread(tensor.arrays).items()}
-    parts = {name: near_one(array) for name, array in arrays.items()}
-    small = {name: array for name, (array, _) in parts.items()}
-    lookup = Lookup(form.network, count)
+    exponents = {name: exponent_of(array) for name, array in arrays.items()}
+    small = {name: shifted(array, -exponents[name]) for name, array in arrays.items()}
+    lookup, exponent = Lookup(form.network, count), sum(exponents.values())
     numbers = [slice_numbers(coordinates, places) for places in lookup.places]
     with np.errstate(all="ignore"):
         values = values_at(lookup, small, numbers, count)
-        is_safe = abs(values).min() > _SAFE or _least_term(arrays, parts) > math.log2(_SAFE)
-    restored = shifted(values, sum([exponent for _, exponent in parts.values()]))
+        restored = shifted(values, exponent)
+    is_safe = abs(values).min() > _SAFE or _least_power(arrays) - exponent > math.log2(_SAFE)
     if is_safe and np.isfinite(restored).all() and restored.any() == values.any():
         return restored
     return _guarded_entries(Tensor(form.network, arrays), coordinates)
 
 
-def _least_term(arrays: dict[str, np.ndarray], parts: dict[str, tuple[np.ndarray, int]]) -> float:
-    """The least power of two that a nonzero product of the scaled arrays' entries can have."""
-    least = [(abs(a).min(initial=math.inf, where=a != 0), parts[n][1]) for n, a in arrays.items()]
-    return sum([math.log2(size) - exponent for size, exponent in least])
+def _least_power(arrays: Arrays) -> float:
+    """The least power of two that a nonzero product of their entries can have."""
+    return sum([math.log2(abs(a).min(initial=math.inf, where=a != 0)) for a in arrays.values()])
 
 
 def _guarded_entries(tensor: Tensor, coordinates: np.ndarray) -> np.ndarray:
