@@ -217,9 +217,8 @@ def speed(cases):
 
 
 def growth():
-    print(
-        "| Job | Order | Time | Per node | Peak memory | Over the result |\n|---|---|---|---|---|---|"
-    )
+    print("| Job | Order | Time | Per node | Peak memory | Over the result |")
+    print("|---" * 6 + "|")
     rng = np.random.default_rng(0)
     for job, ranks in (("x + y", (20, 20)), ("x * y", (10, 10))):
         for order in (30, 100, 300, 1000):

@@ -6,11 +6,14 @@ It is used where what is thrown away is well above that.
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
+from tnlang.model.lapack import lapack
 from tnlang.model.tensor import squared_norm
 
 _OVERSAMPLING = 4
@@ -120,18 +123,17 @@ def balanced_pair(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     return [q_first @ (u * roots), q_second @ (vh.mT * roots)]
 
 
-def row_factor(matrix: np.ndarray, may_be_rough: bool = False) -> np.ndarray:
+def rough_row_factor(matrix: np.ndarray) -> np.ndarray | None:
+    """`row_factor` to eight digits, from the Gram matrix; or None if that has not got them."""
+    return _cholesky(matrix.conj().T @ matrix, _LEAST_ROUGH_SQUARE)
+
+
+def row_factor(matrix: np.ndarray) -> np.ndarray:
     """F with `|F @ v| = |matrix @ v|` for every v, and as few rows as rounding allows."""
     rows, columns = matrix.shape
-    tries_gram = may_be_rough and rows > columns
-    if (
-        tries_gram
-        and (rough := _cholesky(matrix.conj().T @ matrix, _LEAST_ROUGH_SQUARE)) is not None
-    ):
-        return rough
     is_large = rows > columns and matrix.size > _FEW_NUMBERS
     if is_large:
-        packed = _lapack("geqrt", matrix.dtype)(min(_PANEL, columns), matrix)[0]
+        packed = lapack("geqrt", matrix.dtype)(min(_PANEL, columns), matrix)[0]
         matrix = packed[:columns] * _upper(columns, columns)
     # Each column is judged by its own size: a small one may meet a large partner.
     sizes = np.maximum.reduce(abs(matrix), initial=_TINY)
@@ -140,7 +142,7 @@ def row_factor(matrix: np.ndarray, may_be_rough: bool = False) -> np.ndarray:
         rank = int(np.count_nonzero(abs(matrix.diagonal()) > 1e3 * _DEPENDENT))
         if rank and abs(matrix[rank:]).max(initial=0) < _DEPENDENT:
             return matrix[:rank] * sizes
-    packed, pivots, *_ = _lapack("geqp3", matrix.dtype)(matrix)
+    packed, pivots, *_ = lapack("geqp3", matrix.dtype)(matrix)
     pivoted = abs(packed.diagonal())
     rank = max(1, int(np.count_nonzero(pivoted > _DEPENDENT * pivoted[0])))
     return (packed[:rank] * _upper(rank, columns)).take(pivots.argsort(), 1) * sizes
@@ -148,13 +150,16 @@ def row_factor(matrix: np.ndarray, may_be_rough: bool = False) -> np.ndarray:
 
 def orthonormal(matrix: np.ndarray, gram: np.ndarray | None = None) -> np.ndarray:
     """The Q of a matrix that is no wider than it is tall, whose Gram matrix may be at hand."""
+    if matrix.size <= _FEW_NUMBERS / 2:
+        packed, scales, *_ = lapack("geqrf", matrix.dtype)(matrix)
+        return np.asarray(lapack("orgqr", matrix.dtype)(packed, scales, overwrite_a=True)[0])
     factor = _cholesky(matrix.conj().T @ matrix if gram is None else gram, _LEAST_EXACT_SQUARE)
     if factor is not None:
-        return np.asarray(matrix @ _lapack("trtri", factor.dtype)(factor, overwrite_c=True)[0])
+        return np.asarray(matrix @ lapack("trtri", factor.dtype)(factor, overwrite_c=True)[0])
     rows, columns = matrix.shape
-    packed, panels, _ = _lapack("geqrt", matrix.dtype)(min(2 * _PANEL, columns), matrix)
+    packed, panels, _ = lapack("geqrt", matrix.dtype)(min(2 * _PANEL, columns), matrix)
     start = np.eye(rows, columns, dtype=matrix.dtype, order="F")
-    return np.asarray(_lapack("gemqrt", matrix.dtype)(packed, panels, start, overwrite_c=True)[0])
+    return np.asarray(lapack("gemqrt", matrix.dtype)(packed, panels, start, overwrite_c=True)[0])
 
 
 def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.ndarray, float]:
@@ -165,46 +170,44 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
     is_tall = matrix.shape[0] > matrix.shape[1]
     tall = matrix if is_tall else matrix.conj().T
     side, gram = tall.shape[1], tall.conj().T @ tall
-    total = sum(gram.diagonal().real.tolist()) or 1.0
-    if side <= most and _is_above(gram, (share + side * _LEAST_GRAM_SHARE) * total):
+    total = sum(diagonal := gram.diagonal().real.tolist()) or 1.0
+    level = (share + side * _LEAST_GRAM_SHARE) * total
+    if side <= most and min(diagonal) > level and _is_above(gram, level):
         return orthonormal(matrix, gram) if is_tall else np.eye(side, dtype=matrix.dtype), 0.0
     if share > _LEAST_GRAM_SHARE or side > most:
-        squares, vectors = _eigenpairs(gram)
-        cut = _dropped(squares, share * total, most)
-        if (lost := float(squares[:cut].sum()) / total) > _LEAST_RESOLVED_SHARE:
+        squares, vectors = np.linalg.eigh(gram)
+        cut, lost = _cut(squares, share, most, total)
+        if lost > _LEAST_RESOLVED_SHARE:
             kept = vectors[:, : cut - 1 : -1]
             return matrix @ (kept / squares[: cut - 1 : -1] ** 0.5) if is_tall else kept, lost
         sure = lost if lost > _LEAST_GRAM_SHARE else 1e-25  # as good as nothing
         if share > _LEAST_GRAM_SHARE or squares[-most] * sure > _GRAM_BLUR * total:
             # The norms of these rows hold, however the eigenvalues were rounded.
             turned = vectors.T @ tall.T
-            cut = _dropped(np.vecdot(turned, turned).real, share * total, most)
-            basis = orthonormal(turned[cut:].T) if is_tall else vectors[:, cut:]
-            rest = turned[:cut] - turned[:cut] @ basis.conj() @ basis.T if is_tall else turned[:cut]
-            return basis, squared_norm(rest) / total
+            cut, lost = _cut(np.vecdot(turned, turned).real, share, most, total)
+            if not is_tall:
+                return vectors[:, cut:], lost
+            basis, rest = orthonormal(turned[cut:].T), turned[:cut]
+            return basis, squared_norm(rest - rest @ basis.conj() @ basis.T) / total
     factor = row_factor(tall) if len(tall) > 1.5 * side else tall
     _, values, adjoint = np.linalg.svd(factor, full_matrices=False)
-    rank = len(values) - _dropped(values[::-1] ** 2, share * total, most)
-    kept = adjoint[:rank].conj().T
-    return orthonormal(matrix @ kept) if is_tall else kept, squared_norm(values[rank:]) / total
+    cut, lost = _cut(values[::-1] ** 2, share, most, total)
+    kept = adjoint[: len(values) - cut].conj().T
+    return orthonormal(matrix @ kept) if is_tall else kept, lost
 
 
-def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    solver = _lapack("heevd" if gram.dtype.kind == "c" else "syevd", gram.dtype)
-    squares, vectors, failure = solver(gram)
-    return np.linalg.eigh(gram) if failure else (squares, vectors)
-
-
-def _dropped(rising: np.ndarray, allowed: float, most: int) -> int:
-    count = int(abs(rising).cumsum().searchsorted(allowed, "right"))
-    return min(max(count, len(rising) - most), len(rising) - 1)
+def _cut(rising: np.ndarray, share: float, most: int, total: float) -> tuple[int, float]:
+    """How many squared singular values go, and their share of the total."""
+    sums = [0.0, *accumulate(rising.tolist())]
+    count = min(max(bisect_right(sums, share * total) - 1, len(rising) - most), len(rising) - 1)
+    return count, sums[count] / total
 
 
 def _cholesky(gram: np.ndarray, least: float) -> np.ndarray | None:
     """The upper factor, if with columns of norm 1 no squared singular value is below `least`."""
     if not _is_above(gram, least * gram.diagonal() + _TINY):
         return None
-    return np.asarray(_lapack("potrf", gram.dtype)(gram)[0])
+    return np.asarray(lapack("potrf", gram.dtype)(gram)[0])
 
 
 def _is_above(gram: np.ndarray, level: float | np.ndarray) -> bool:
@@ -212,15 +215,7 @@ def _is_above(gram: np.ndarray, level: float | np.ndarray) -> bool:
     lowered = gram.copy()
     diagonal = lowered.ravel()[:: len(gram) + 1]
     diagonal -= level
-    return not _lapack("potrf", gram.dtype)(lowered.T, clean=False, overwrite_a=True)[1]
-
-
-@cache
-def _lapack(name: str, dtype: np.dtype) -> Any:
-    """NumPy has no blocked or pivoted QR, and its checks cost more than a small matrix does."""
-    from scipy.linalg import get_lapack_funcs
-
-    return get_lapack_funcs(name, dtype=dtype)
+    return not lapack("potrf", gram.dtype)(lowered.T, clean=False, overwrite_a=True)[1]
 
 
 @lru_cache(maxsize=256)

@@ -17,10 +17,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tnlang.model.blocks import Block, Blocks, contract, moderate_blocks, scaled_blocks
+from tnlang.model.lapack import on_one_thread
 from tnlang.model.magnitudes import magnitude, moderate, shifted
 from tnlang.model.sites import Sites
 from tnlang.model.slice_scales import with_even_slices
-from tnlang.model.svd import row_factor, truncated_basis
+from tnlang.model.svd import rough_row_factor, row_factor, truncated_basis
 from tnlang.model.tensor import as_double, squared_norm
 from tnlang.model.trees import Tree
 
@@ -29,6 +30,8 @@ Choice = Callable[[str, np.ndarray], np.ndarray]
 
 # Of the squared norm: less than this across an edge is rounding.
 _NOISE = 1e-30
+# Where one edge has no rough factor, the next few seldom have.
+_PATIENCE = 4
 
 Result = TypeVar("Result")
 
@@ -55,7 +58,7 @@ class Sweep:
 
     def __init__(self, terms: Sequence[Sites], tree: Tree, is_rough: bool = False) -> None:
         self._terms, self._tree = terms, tree
-        self._is_rough = self._tries_gram = is_rough
+        self._edges_to_wait = 0 if is_rough else math.inf
         # For a node and one of its edges: the factor of the node's side.
         self._factors: dict[tuple[str, str], list[_Part]] = {}
         self._sites = {
@@ -106,11 +109,16 @@ class Sweep:
                 wanted += [side for side in sides if side not in self._factors]
             for near, towards in reversed(wanted):
                 side, _ = self._side(near, towards)
-                factor = row_factor(matrix := _joined(side), self._tries_gram)
-                # Dependent columns, which a Gram matrix cannot factor, come edge after edge.
-                self._tries_gram = self._is_rough and len(factor) == min(matrix.shape)
-                self._keep(near, towards, _apart(factor, side), side)
+                self._keep(near, towards, _apart(self._reduced(_joined(side)), side), side)
         return self._factors[node, edge]
+
+    def _reduced(self, matrix: np.ndarray) -> np.ndarray:
+        self._edges_to_wait -= 1
+        if self._edges_to_wait < 0 and len(matrix) > matrix.shape[1]:
+            if (factor := rough_row_factor(matrix)) is not None:
+                return factor
+            self._edges_to_wait = _PATIENCE
+        return row_factor(matrix)
 
     def _keep(self, node: str, edge: str, factors: list[np.ndarray], side: list[_Part]) -> None:
         self._factors[node, edge] = parts = []
@@ -147,9 +155,9 @@ def swept(
     terms: Sequence[Sites], tree: Tree, job: Callable[[Sweep], Result], is_rough: bool = False
 ) -> Result:
     """Run a job on a sweep. If anything underflows, the scales are mended and it runs again."""
-    with suppress(FloatingPointError), np.errstate(under="raise"):
+    with on_one_thread(), suppress(FloatingPointError), np.errstate(under="raise"):
         return job(Sweep(terms, tree, is_rough))
-    with np.errstate(under="ignore"):
+    with on_one_thread(), np.errstate(under="ignore"):
         return job(Sweep([_rescaled(term, tree) for term in terms], tree, is_rough))
 
 
