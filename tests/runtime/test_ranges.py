@@ -168,3 +168,21 @@ def test_a_tied_matrix_and_its_gradient_are_held_once():
     gradients = pullback(np.ones(3))
     assert np.sum(moves * gradients["A"]) == pytest.approx(3 * 299)  # expected transitions
     np.testing.assert_allclose(seen[-1] * gradients["E[300]"], state, rtol=1e-9)
+
+
+def test_an_extended_run_leaves_its_input_alone():
+    matrix = np.diag([3, 1e-320])
+    program = tn.compile(tn.from_einsum("ii->i", (2, 2)))
+    for value in (
+        program(T=[matrix]),
+        program.scaled(T=[matrix * 1])[0],
+        program.scaled(T=[matrix])[0],
+    ):
+        assert not np.shares_memory(value, matrix)
+    assert matrix[0, 0] == 3
+
+
+def test_draws_too_small_for_single_precision():
+    net = tn.parse("leg k : 300; edge a : 400; node P(k, a) ~ normal(1e-50); node x(a)")
+    found = tn.compile(net, memory_limit=400_000)(x=np.full(400, 1e30, "f4"))
+    np.testing.assert_allclose(found, tn.compile(net)(x=np.full(400, 1e30)), rtol=1e-5)

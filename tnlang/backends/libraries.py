@@ -92,6 +92,8 @@ class _Numpy(Library):
             return partial(np.multiply, order="C")
         if kind == "copy" and views[0].axes is None and views[0].shape == shape:
             return lambda array, _: array.copy()
+        if kind == "einsum" and len(views) == 1:  # a diagonal would be a view
+            return lambda array, _: np.require(np.einsum(equation, array), requirements="O")
         if kind not in ("copy", "scatter"):
             return super().product(instruction)
 

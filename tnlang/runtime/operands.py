@@ -18,6 +18,7 @@ from tnlang.runtime.constants import Stream, constant_array
 ConstantStore = MutableMapping[tuple[Any, ...], Array]
 
 _USES_COUNTED = 4
+_SINGLE_REACH = 1e20  # float32 holds every draw of a deviation within this factor of 1
 
 
 class Operands:
@@ -129,5 +130,5 @@ class Operands:
             deviation,
             net.shape_of(node.axes),
             shape,
-            "float32" if single else "float64",
+            "float32" if single and 1 / _SINGLE_REACH < deviation < _SINGLE_REACH else "float64",
         )

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from sys import modules
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
@@ -43,7 +43,10 @@ Arrays = Mapping[str, Any]
 Kind = TypeVar("Kind", Executable, Differentiator)
 
 _KEPT_SIGNATURES = 8
+_SHARED_PROGRAMS = 32
 _CALLS_AT_EACH_SIZE = 500  # with open dims, each size is planned apart and serves fewer calls
+
+_shared_programs: dict[Network, Program] = {}
 
 
 def compile(
@@ -80,10 +83,13 @@ def compile(
     return program
 
 
-@lru_cache(maxsize=32)
 def cached_program(net: Network) -> Program:
     """A program planned for few calls, and shared by all who ask for an equal network."""
-    return Program(net, Options(effort=2))
+    program = _shared_programs.get(net)
+    if program is None:
+        program = _shared_programs[net] = Program(net, Options(effort=2))
+        forget_oldest(_shared_programs, _SHARED_PROGRAMS, MOST_KEPT_BYTES)
+    return program
 
 
 def _path(order: Iterable[Iterable[int]]) -> tuple[tuple[int, ...], ...]:
@@ -172,6 +178,11 @@ class Program:
     def slicing_overhead(self) -> float | None:
         """The flops over those of the same order unsliced."""
         return report.slicing_overhead(self._plan) if self._plan else None
+
+    @property
+    def kept_bytes(self) -> int:
+        """The buffers that it holds between calls."""
+        return sum([compiled.kept_bytes for compiled in list(self._compiled.values())])
 
     def index_sets(self) -> list[tuple[str, ...]]:
         """For each product that a call makes, the indices that it loops over."""

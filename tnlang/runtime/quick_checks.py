@@ -14,7 +14,7 @@ import numpy as np
 
 from tnlang.backends.base import Array, Values
 from tnlang.backends.libraries import NUMPY, TracedError
-from tnlang.runtime.magnitudes import range_of
+from tnlang.runtime.magnitudes import range_of, smallest
 from tnlang.runtime.readings import CALL, Group, Sources
 from tnlang.runtime.stretches import Stretch
 
@@ -36,7 +36,8 @@ def quick_check(stretch: Stretch, result_size: int, dtype: Any, sources: Sources
 
         def none_happened(operands: Values, pool: Array, result: Array) -> bool:
             sizes = abs(pool)
-            return floor <= sizes.item(sizes.argmin()) and sizes.item(sizes.argmax()) <= ceiling
+            least = sizes.item(sizes.argmin()) or smallest([sizes])[1]
+            return floor <= least and sizes.item(sizes.argmax()) <= ceiling
 
         def after_pooling(operands: Values, pool: Array, result: Array) -> bool:
             try:
