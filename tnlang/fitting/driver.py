@@ -100,8 +100,7 @@ def favoured(objective: Objective, plain: Fit) -> Fit:
     """A plain answer, which loses only by more than the held-out error is uncertain."""
     if (held_out := objective.held_out) is None:
         return plain
-    count = len(held_out.outputs) if isinstance(held_out, SamplesData) else held_out.observations
-    return replace(plain, score=plain.score / (1 + count**-0.5))
+    return replace(plain, score=plain.score / (1 + held_out.groups**-0.5))
 
 
 class _Overfitting(Exception):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -44,6 +45,7 @@ _OVERFITTED, _WORSE_THAN_GUESSING = 2, 1.05
 # With `smooth`, a fit without it is tried too if one of its sweeps takes at most these nanoseconds.
 _LONGEST_ROUGH_SWEEP, _SWEEPS_ON_ALL_DATA = 1e8, 10
 _ERROR_ACCURACY = 1e-6
+_SLOW_NODES = 300
 
 
 def fit(
@@ -91,6 +93,11 @@ def fit(
         if axes or not objective.data.is_complete:
             objective = objective.validated(rng)
         stages = Stages(objective, net, start, tol, deadline, seed)
+        if len(net.nodes) > _SLOW_NODES and not (
+            stages.is_free_tree and objective.data.is_complete
+        ):
+            slow = f"a sweep over {len(net.nodes)} nodes is slow: its time grows as their square"
+            warnings.warn(slow, stacklevel=2)
         starts = Restarts(restarts, executor, progress)
         try:
             best = _fitted_smoothly(stages, starts, axes) if axes else starts.finished(stages)
@@ -101,6 +108,8 @@ def fit(
             if (so_far := starts.best_so_far()) is None:
                 raise
             best = replace(so_far, reason="interrupted")
+        if doubt := starts.doubt(best):
+            warnings.warn(doubt, stacklevel=2)
         return finish(objective, best, tol, _known_error(objective, best))
 
 
@@ -161,8 +170,9 @@ def _fitted_smoothly(stages: Stages, starts: Restarts, axes: Sequence[int]) -> F
     """The network fitted to a smooth extension of the data, unless it does better without."""
     objective = stages.objective
     copies = smoothed(objective, axes, stages.deadline)
-    on_copy = replace(stages, objective=Objective(copies.training, fixed=objective.fixed), tol=None)
-    fitted = starts.finished(on_copy)
+    prior = objective.prior._replace(is_learnt=False)
+    on_copy = Objective(copies.training, prior=prior, fixed=objective.fixed)
+    fitted = starts.finished(replace(stages, objective=on_copy, tol=None))
     smooth = replace(judge(objective, fitted, "smooth"), reason=fitted.reason)
     if objective.held_out is None or smooth.reason == "time_limit":
         return smooth
@@ -171,6 +181,5 @@ def _fitted_smoothly(stages: Stages, starts: Restarts, axes: Sequence[int]) -> F
     if rough.score < smooth.score:
         return stages.finished(rough, starts.observe)
     schedule = Schedule(_SWEEPS_ON_ALL_DATA, deadline=stages.deadline)
-    whole = Objective(copies.whole, fixed=objective.fixed)
-    final = improve(whole, fitted, schedule)
+    final = improve(replace(on_copy, data=copies.whole), fitted, schedule)
     return replace(smooth, arrays=final.arrays, history=fitted.history + smooth.history)

@@ -26,7 +26,7 @@ from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import as_weights, check_memory
 from tnlang.fitting.priors import Prior
 from tnlang.fitting.targets import Entries, Loss, Samples
-from tnlang.fitting.validation import position_keys
+from tnlang.fitting.validation import position_strides
 from tnlang.ir import Network
 from tnlang.model.conversion import scaled_value
 from tnlang.model.intake import as_floats, check_number, input_arrays
@@ -206,7 +206,7 @@ def _from_sparse(
 
     def spread(listed: np.ndarray, unlisted: float) -> np.ndarray:
         array = np.full(shape, unlisted, listed.dtype)
-        array.put(position_keys(coordinates, shape, range(len(shape))), listed)
+        array.put(position_strides(shape) @ coordinates, listed)
         return array
 
     weights = as_weights(weights, [values.shape, shape])

@@ -18,7 +18,9 @@ from tnlang.runtime.executors import parallel_map
 # Unless told how many, a fit restarts until some starts agree, within these limits. Times are
 # modelled nanoseconds, so that a seed gives one result on every machine.
 _MOST_RESTARTS, _RESTART_TIME = 100, 5e9
-_AGREEING, _AGREEMENT = 3, 0.03
+_AGREEING, _AGREEMENT, _SCATTER = 3, 0.03, 0.12
+# Below this error, a model is good whatever other starts might find.
+_GOOD = 1e-4
 # Starts that cost next to nothing are worth making even then. Incomplete data hold more traps.
 _CHEAP_RESTARTS, _CHEAP_TIME = 12, 0.15e9
 # Incomplete data that are this plentiful, and this well fitted, hold no more traps than full data.
@@ -37,7 +39,9 @@ class Restarts:
         self._most, self._executor, self._progress = most, executor, progress
         self._best: Fit | None = None
         self._running: Callable[[], Fit] | None = None
-        self._parameters = self._starts = 0
+        self._parameters = 0
+        # The score and the error of each start of the latest network.
+        self._ends: list[tuple[float, float]] = []
         # All the sweeps made so far.
         self.sweeps = 0
 
@@ -47,41 +51,57 @@ class Restarts:
 
     def best(self, stages: Stages, rival: Fit | None = None) -> Fit:
         """The best of the plain answer, a rival and some starts, on the training data."""
-        self._best, self._running, self._starts = rival, None, 0
-        self._parameters, sweeps_before = stages.net.num_parameters or 0, self.sweeps
-        if (plain := stages.plain_answer()) is not None:
-            best = self._add(plain)
-            if best.score <= EXACT**2:
-                return best
+        self._best, self._running, self._ends = rival, None, []
+        self._parameters = stages.net.num_parameters or 0
+        if (plain := stages.plain_answer()) is not None and self._add(plain).score <= EXACT**2:
+            return self._add(plain)
+        sweeps_before = self.sweeps
         first = stages.from_start(self.observe, 0)
-        best, is_automatic = self._add(first), self._most is None
-        if first.reason == "time_limit" and best.reason != "tol":
-            return replace(best, reason="time_limit")
-        if _is_final(stages, best) or not (
-            _may_be_stuck(stages, first) if is_automatic else self._most
+        best = self._ended(first)
+        is_wanted = _may_be_stuck(stages, first) if self._most is None else self._most
+        if is_wanted and not _is_final(stages, best):
+            return self._restarted(stages, max(self.sweeps - sweeps_before, 1))
+        return best
+
+    def doubt(self, best: Fit) -> str | None:
+        """A warning, if the starts ended so far apart that a better one is likely."""
+        if (
+            len(self._ends) < 2
+            or best.reason not in ("converged", "max_sweeps")
+            or 0 <= best.error <= _GOOD
         ):
-            return best
-        spent, ends = (
-            stages.sweep_cost * max(self.sweeps - sweeps_before, 1),
-            [(first.score, first.error)],
+            return None
+        if any(_is_repeated(values) for values in zip(*self._ends, strict=True)):
+            return None
+        return (
+            f"{len(self._ends)} starts ended in different local minima, so a better model may "
+            "exist: try more restarts"
         )
-        numbers = range(1, 1 + (self._most or min(_MOST_RESTARTS, int(_RESTART_TIME / spent))))
-        self._starts, observe = 1, self.observe if self._executor is None else None
-        with closing(parallel_map(self._executor, stages.from_start, numbers, [observe])) as fits:  # type: ignore[type-var]
+
+    def _restarted(self, stages: Stages, sweeps: int) -> Fit:
+        """The best fit after further starts, when the first has taken so many sweeps."""
+        spent, best = stages.sweep_cost * sweeps, self._best
+        assert best is not None
+        count = self._most or min(_MOST_RESTARTS, int(_RESTART_TIME / spent) - 1)
+        observe = self.observe if self._executor is None else None
+        fits = parallel_map(self._executor, stages.from_start, range(1, 1 + count), [observe])
+        with closing(fits):  # type: ignore[type-var]
             for fit in fits:
-                best = self._add(fit)
+                best = self._ended(fit)
                 if observe is None:
                     self._report(fit.error, len(fit.history))
-                if fit.reason == "time_limit" and best.reason != "tol":
-                    return replace(best, reason="time_limit")
-                self._starts += 1
                 spent += stages.sweep_cost * len(fit.history)
-                ends.append((fit.score, fit.error))
-                if _is_final(stages, best) or (
-                    is_automatic and _is_enough(stages, best, ends, spent)
-                ):
+                is_enough = self._most is None and _is_enough(stages, best, self._ends, spent)
+                if is_enough or _is_final(stages, best):
                     break
         return best
+
+    def _ended(self, fit: Fit) -> Fit:
+        """Take note of a start's end, and give the best fit so far."""
+        self._ends.append((fit.score, fit.error))
+        best = self._add(fit)
+        is_late = fit.reason == "time_limit" and best.reason != "tol"
+        return replace(best, reason="time_limit") if is_late else best
 
     def observe(self, error: float, running: Callable[[], Fit]) -> None:
         self._running = running
@@ -102,7 +122,7 @@ class Restarts:
         self.sweeps += sweeps
         if self._progress is not None:
             error = min(error, self._best.error if self._best else math.inf)
-            note = f"start {self._starts + 1}" if self._starts else ""
+            note = f"start {len(self._ends) + 1}" if self._ends else ""
             self._progress(Progress(self.sweeps, None, self._parameters, error, note))
 
 
@@ -112,14 +132,14 @@ def _rank(fit: Fit) -> tuple[bool, float]:
 
 def _is_final(stages: Stages, best: Fit) -> bool:
     is_exact = stages.objective.loss is None and best.error <= EXACT and best.score <= 1e3 * EXACT
-    return is_exact or stages.is_linear or best.reason == "tol"
+    return is_exact or stages.is_linear or best.reason in ("tol", "time_limit")
 
 
 def _may_be_stuck(stages: Stages, first: Fit) -> bool:
     """Whether another start could end much lower. Whoever gives a whole start wants that one."""
     if len(stages.init) == len(stages.free):
         return False
-    if isinstance(stages.objective.data, SparseData):  # where only a matrix has an SVD to start from
+    if isinstance(stages.objective.data, SparseData):  # only a matrix starts from its SVD
         return not (stages.is_free_tree and len(stages.net.nodes) == 2)
     is_scarce = stages.scarcity > _PLENTIFUL or first.score > _MOSTLY_EXPLAINED
     return (stages.objective.prior.is_learnt and is_scarce) or not stages.is_free_tree
@@ -143,5 +163,12 @@ def _agree(values: Sequence[float], rounding: float) -> bool:
     least = min(values)
     margin = _AGREEMENT * abs(least) + rounding
     # Widely scattered minima suggest a better one, even if some coincide.
-    most_are_near = sum(value <= least + 4 * margin for value in values) > len(values) / 2
+    most_are_near = (
+        sum(value <= least + _SCATTER / _AGREEMENT * margin for value in values) > len(values) / 2
+    )
     return most_are_near and sum(value <= least + margin for value in values) >= _AGREEING
+
+
+def _is_repeated(values: Sequence[float]) -> bool:
+    least, second = sorted(values)[:2]
+    return second - least <= _SCATTER * abs(least)

@@ -30,6 +30,8 @@ _STALL, _FINAL_STALL, _ROUNDING = 1e-3, 5e-5, 1e-13
 _HOT_SWEEPS_PER_SCARCITY, _HOT_NANOSECONDS, _HOT_SWEEPS = 700, 1e9, (5, 100)
 # From this many nodes on, every second start is positive.
 _MANY_NODES = 8
+# A larger tree keeps its SVD, since the time of a sweep grows as the square of the nodes.
+_MOST_SWEPT = 100
 # Biases are worth starting from if they leave less than this share of the data.
 _EXPLAINED_BY_BIASES = 0.95
 _BIASES = "mean and biases"
@@ -198,6 +200,7 @@ class Stages:
             observe(by_svd.error, lambda: by_svd)
         least = _ROUNDING if is_array else LEAST_INFERRED_ERROR
         is_final = by_svd.error <= least or isinstance(objective.data, SparseData)
+        is_final |= len(self.free) > _MOST_SWEPT
         if (by_svd.reason == "tol" or is_final) and not objective.prior.ridge_root:
             return by_svd
         swept = _continued(objective, by_svd, self._schedule(_FINAL_STALL), observe)

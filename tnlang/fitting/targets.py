@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tnlang.errors import DataError
-from tnlang.fitting.validation import position_keys
+from tnlang.fitting.validation import position_strides
 from tnlang.model.intake import as_coordinates, as_floats, as_shape
 
 
@@ -50,7 +50,7 @@ class Entries:
         return f"<Entries: {len(self.values)} of shape {self.shape}{others}>"
 
     def _check_distinct(self) -> None:
-        keys = position_keys(self.indices.T, self.shape, range(len(self.shape)))
+        keys = position_strides(self.shape) @ self.indices.T
         ordered = np.sort(keys)
         for key in ordered[1:][ordered[1:] == ordered[:-1]]:
             # Keys may be hashes, so the positions have the last word.

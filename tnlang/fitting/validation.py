@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +14,8 @@ _SHARE, _MOST_HELD_OUT = 0.1, 20_000
 _ENOUGH_ENTRIES, _ENOUGH_COPIES, _MOST_COPIES = 500, 8, 2000
 # Fibres count as missing whole if that explains this share of the missing entries.
 _LEAST_FIBRE_SHARE = 0.02
+# A fibre errs as one, so up to this many times the usual share is held out to get enough of them.
+_ENOUGH_FIBRES, _MOST_EXTRA = 30, 2.5
 
 
 def held_out_groups(groups: np.ndarray, rng: np.random.Generator, share: float = 1.0) -> np.ndarray:
@@ -29,20 +30,22 @@ def held_out_groups(groups: np.ndarray, rng: np.random.Generator, share: float =
 
 def held_out_entries(
     coordinates: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
-) -> np.ndarray:
-    """Which entries to hold out. Copies of a position go together, and so may whole fibres."""
-    axes = range(len(shape))
-    positions = position_keys(coordinates, shape, axes)
+) -> tuple[np.ndarray, int]:
+    """Which entries to hold out, and in how many groups: copies of a position, or whole fibres."""
+    strides = position_strides(shape)
+    positions = strides @ coordinates
     distinct, first = np.unique(positions, return_index=True)
     if (1 - SHIFTED_SHARE) <= len(distinct) / (size := math.prod(shape)) < 1:
         gaps = np.setdiff1d(np.arange(size), distinct, assume_unique=True)
-        return np.isin(positions, shifted_gaps(np.array(np.unravel_index(gaps, shape)), shape, rng))
-    along, share = _missing_fibres(coordinates[:, first], shape)
-    held = held_out_groups(positions, rng, 1 - share)
+        shifted = shifted_gaps(np.array(np.unravel_index(gaps, shape)), shape, rng)
+        return np.isin(positions, shifted), len(shifted)
+    along, share = _missing_fibres(coordinates[:, first], distinct, strides)
+    held, groups = held_out_groups(positions, rng, 1 - share), positions
     if share:
-        across = [axis for axis in axes if axis not in along]
-        held |= held_out_groups(position_keys(coordinates, shape, across), rng, share)
-    return held
+        groups = positions - strides[along] @ coordinates[along]
+        shortfall = _ENOUGH_FIBRES / (_SHARE * len(np.unique(groups)))
+        held |= held_out_groups(groups, rng, share * min(max(shortfall, 1), _MOST_EXTRA))
+    return held, len(np.unique(groups[held]))
 
 
 def shifted_gaps(gaps: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -65,24 +68,25 @@ def shifted_gaps(gaps: np.ndarray, shape: tuple[int, ...], rng: np.random.Genera
     return held
 
 
-def _missing_fibres(coordinates: np.ndarray, shape: tuple[int, ...]) -> tuple[list[int], float]:
+def _missing_fibres(
+    coordinates: np.ndarray, positions: np.ndarray, strides: np.ndarray
+) -> tuple[list[int], float]:
     """The axes along which fibres are missing whole, and their share of the missing entries.
 
     In sparse data most fibres are empty by chance; but then a held-out entry leaves its fibre empty
     as often, so only the excess counts. Slices with no entry are not counted as missing.
     """
-    count, axes = coordinates.shape[1], range(len(shape))
+    count, axes = coordinates.shape[1], range(len(strides))
     lengths = [len(np.unique(row)) for row in coordinates]
     size = math.prod(lengths)
 
     def excess(along: list[int]) -> float:
-        across = [axis for axis in axes if axis not in along]
-        _, sizes = np.unique(position_keys(coordinates, shape, across), return_counts=True)
+        _, sizes = np.unique(positions - strides[along] @ coordinates[along], return_counts=True)
         in_empty_fibres = size - len(sizes) * math.prod([lengths[axis] for axis in along])
         return in_empty_fibres / max(size - count, 1) - np.count_nonzero(sizes == 1) / count
 
     along, share = list[int](), _LEAST_FIBRE_SHARE
-    while len(along) < len(shape) - 2:
+    while len(along) < len(axes) - 2:
         # A longer fibre is preferred as long as it explains about as much.
         found, axis = max((excess([*along, axis]), axis) for axis in axes if axis not in along)
         if found < (0.8 * share if along else share):
@@ -91,13 +95,8 @@ def _missing_fibres(coordinates: np.ndarray, shape: tuple[int, ...]) -> tuple[li
     return along, share * bool(along)
 
 
-def position_keys(
-    coordinates: np.ndarray, shape: tuple[int, ...], axes: Sequence[int]
-) -> np.ndarray:
-    """A number for each position along some axes: the flat one, or past 2^63 a hash."""
-    is_small = math.prod([shape[axis] for axis in axes]) < 2**63
-    keys = np.zeros(coordinates.shape[1], np.int64)
-    for axis in axes:
-        keys *= shape[axis] if is_small else 0x5851F42D4C957F2D
-        keys += coordinates[axis]
-    return keys
+def position_strides(shape: tuple[int, ...]) -> np.ndarray:
+    """What gives a position its number: the flat one, or past 2^63 a hash."""
+    if math.prod(shape) >= 2**63:
+        return np.random.default_rng(0).integers(2**63, size=len(shape))
+    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)

@@ -35,6 +35,8 @@ class Data(ABC):
     reference: float = 1.0
     # How many numbers were observed.
     observations: int
+    # How many independent groups they form, for data that get held out.
+    groups: int
     # Whether they state every entry of the tensor, so that nothing is left to predict.
     is_complete: bool = True
     # The whole tensor as an array, where one is at hand; any gaps hold a first guess.

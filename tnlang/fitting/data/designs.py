@@ -75,6 +75,8 @@ class Design:
         self.runs = runs(places_of(net, legs))
         self._numbers = [numbers(p).take(self.runs.entries) for p in self.lookup.places]
         self._given, self._values = values, self.runs.of(values)[..., None]
+        self._has_one_run_each = np.array_equal(self.runs.slices, np.arange(self.layout.blocks))
+        self._block_adders: dict[int, Any] = {}
         self._roots = None if roots is None else self.runs.of(roots)[..., None]
 
     def equations(self, arrays: Arrays, memo: Memo) -> Equations:
@@ -123,7 +125,13 @@ class Design:
     def _add(self, block: slice, *pairs: tuple[np.ndarray, np.ndarray]) -> None:
         """Add what each run of a block gives to the total of its slice."""
         slices = self.runs.slices[block]
-        starts = np.flatnonzero(np.diff(slices, prepend=-1))
+        span = slice(slices[0], slices[-1] + 1)
+        if self._has_one_run_each:
+            for total, part in pairs:
+                total[span] += part
+            return
+        if block.start not in self._block_adders:
+            self._block_adders[block.start] = self._adder[span, block]
         for total, part in pairs:
-            is_summed = len(starts) == len(slices)
-            total[slices[starts]] += part if is_summed else np.add.reduceat(part, starts)
+            sums = self._block_adders[block.start] @ part.reshape(len(part), -1)
+            total[span] += sums.reshape(-1, *part.shape[1:])

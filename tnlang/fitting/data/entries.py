@@ -14,9 +14,9 @@ from tnlang.fitting.data.designs import Design, Runs, runs_of
 from tnlang.fitting.data.model import inner_product
 from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_entries
 from tnlang.ir import Network
-from tnlang.model.entries import Lookup, Place, slice_numbers, values_at
+from tnlang.model.entries import Lookup, Place, places_of, slice_numbers, values_at
 from tnlang.model.environments import double_layer, two_layers
-from tnlang.model.normal_equations import Equations, inverse
+from tnlang.model.normal_equations import Equations, Layout, inverse
 from tnlang.model.simple_form import SimpleForm, legs_of, simple_form
 from tnlang.model.tensor import Arrays, Tensor, squared_norm, unit_of
 from tnlang.runtime import Memo
@@ -41,7 +41,8 @@ class EntriesData(Data):
     ) -> None:
         self.coordinates, self.values, self.roots, self.shape = coordinates, values, roots, shape
         self.unit, self.reference, self.dtype = unit, unit_of(values), values.dtype
-        self.observations, self.is_complete = len(values), False
+        self.observations = self.groups = len(values)
+        self.is_complete = False
         # The search meets the same groups of legs in network after network.
         self._numbers: dict[tuple[Place, ...], np.ndarray] = {}
         self._runs: dict[tuple[Place, ...], Runs] = {}
@@ -57,8 +58,12 @@ class EntriesData(Data):
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         if len(self.values) < FEWEST_TO_SPLIT:
             return self, None
-        held = held_out_entries(self.coordinates, self.shape, rng)
-        return (self, None) if held.all() else (self._part(~held), self._part(held))
+        held, groups = held_out_entries(self.coordinates, self.shape, rng)
+        if held.all():
+            return self, None
+        held_out = self._part(held)
+        held_out.groups = groups
+        return self._part(~held), held_out
 
     def gaps(self) -> list[str]:
         return gap_warnings([np.unique(row) for row in self.coordinates], self.shape)
@@ -104,6 +109,24 @@ def gap_warnings(seen: Sequence[np.ndarray], shape: tuple[int, ...]) -> list[str
                 "so predictions there are those of a typical slice"
             )
     return gaps
+
+
+def with_mean_slices(
+    net: Network,
+    arrays: Arrays,
+    names: Sequence[str],
+    which_seen: Callable[[tuple[Place, ...], int], np.ndarray],
+) -> Arrays:
+    """A node's mean slice in place of those, of so many along its legs, that were not seen."""
+    arrays = dict(arrays)
+    for name in names:
+        legs = [i for i in net.node_by_name[name].indices if net.index_by_name[i].kind == "leg"]
+        layout = Layout(net, name, legs, ())
+        if not (is_seen := which_seen(places_of(net, legs), layout.blocks)).all():
+            slices = layout.fold(arrays[name]).copy()
+            slices[~is_seen] = slices[is_seen].mean(0)
+            arrays[name] = layout.unfold(slices)
+    return arrays
 
 
 def _averaging(net: Network, arrays: Arrays) -> Arrays:
@@ -155,15 +178,10 @@ class EntriesProblem(ObservedProblem):
         return lambda gradient: gram.layout.unfold(solve(gram.layout.fold(gradient)))
 
     def with_typical_slices(self, arrays: Arrays, names: Sequence[str]) -> Arrays:
-        typical = {}
-        for name in names:
-            design = self._design(name)
-            is_seen = np.bincount(design.runs.slices, minlength=design.layout.blocks) > 0
-            if not is_seen.all():
-                slices = design.layout.fold(arrays[name]).copy()
-                slices[~is_seen] = slices[is_seen].mean(0)
-                typical[name] = design.layout.unfold(slices)
-        return arrays | typical
+        def is_seen(places: tuple[Place, ...], count: int) -> np.ndarray:
+            return np.bincount(self._data.numbers(places), minlength=count) > 0
+
+        return with_mean_slices(self.form.network, arrays, names, is_seen)
 
     def sweep_cost(self, names: Sequence[str]) -> float:
         return time_of(3 * sum(min(self._flops(name)) for name in names), 3 * len(names))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from tnlang.fitting.data.array import ArrayProblem
 from tnlang.fitting.data.base import Data, Unit
-from tnlang.fitting.data.entries import EntriesData, EntriesProblem, gap_warnings
+from tnlang.fitting.data.entries import EntriesData, EntriesProblem, gap_warnings, with_mean_slices
 from tnlang.fitting.validation import FEWEST_TO_SPLIT, SHIFTED_SHARE, held_out_entries, shifted_gaps
 from tnlang.ir import Network
+from tnlang.model.entries import Place, slice_numbers
 from tnlang.model.simple_form import SimpleForm, simple_form
 from tnlang.model.tensor import Arrays, Tensor, squared_norm
 
@@ -53,7 +54,7 @@ class FilledData(Data):
         else:
             seen = observed_entries(self.dense, self.flat_gaps).coordinates
             held = np.ravel_multi_index(
-                seen[:, held_out_entries(seen, self.shape, rng)], self.shape
+                seen[:, held_out_entries(seen, self.shape, rng)[0]], self.shape
             )
         coordinates = np.array(np.unravel_index(held, self.shape))
         return (
@@ -122,6 +123,13 @@ class FilledProblem(ArrayProblem):
         residual = super().residual(arrays)
         residual.put(self._data.flat_gaps, 0)
         return residual
+
+    def with_typical_slices(self, arrays: Arrays, names: Sequence[str]) -> Arrays:
+        def is_seen(places: tuple[Place, ...], count: int) -> np.ndarray:
+            gaps = np.bincount(slice_numbers(self._data.gap_coordinates, places), minlength=count)
+            return gaps < self.values.size // count
+
+        return with_mean_slices(self.form.network, arrays, names, is_seen)
 
     @cached_property
     def _at_gaps(self) -> EntriesProblem:

@@ -90,6 +90,7 @@ class SamplesData(Data):
         self.reference = reference or unit_of(outputs)
         self.shape = inputs.array.shape[1:] + outputs.shape[1:]
         self.dtype = np.result_type(inputs.array, outputs)
+        self.groups = len(outputs)
         self.observations = outputs.size if roots is None else int(np.count_nonzero(roots))
 
     def problem(self, net: Network, free: Collection[str] = ()) -> ArrayProblem:
