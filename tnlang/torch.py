@@ -113,7 +113,8 @@ class TensorNetworkLinear(torch.nn.Module):
         self._assign(arrays, torch.zeros(()))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if not torch.jit.is_tracing() and features.shape[-1:] != (self.in_features,):
+        sizes_are_tensors = torch.jit.is_tracing()  # type: ignore[attr-defined]
+        if not sizes_are_tensors and features.shape[-1:] != (self.in_features,):
             raise DataError(
                 f"the layer takes {self.in_features} features on the last axis, "
                 f"but the input has shape {tuple(features.shape)}"

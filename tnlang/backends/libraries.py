@@ -14,7 +14,7 @@ from tnlang.backends.base import Array
 from tnlang.backends.instructions import LARGEST_DOT_RESULT, Instruction
 from tnlang.errors import DataError
 from tnlang.extras import needs_extra
-from tnlang.planning import backend as cost_models
+from tnlang.planning.backend import OTHER_LIBRARY, BackendCosts, numpy_backend
 
 Product = Callable[[Array, Array], Array]  # one of a single operand ignores the second
 
@@ -32,9 +32,9 @@ class Library:
     def __init__(self, xp: Any) -> None:
         self.xp = xp
 
-    def costs(self, dtype: str, calls: int) -> cost_models.Backend:
+    def costs(self, dtype: str, calls: int) -> BackendCosts:
         """What the planner should assume for this many calls."""
-        return cost_models.OTHER_LIBRARY
+        return OTHER_LIBRARY
 
     def permute(self, array: Array, *axes: int) -> Array:
         return array.transpose(axes)
@@ -78,9 +78,9 @@ class _Numpy(Library):
     def __reduce__(self) -> str:
         return "NUMPY"
 
-    def costs(self, dtype: str, calls: int) -> cost_models.Backend:
+    def costs(self, dtype: str, calls: int) -> BackendCosts:
         # A few calls do not repay the milliseconds that looking up the BLAS library takes.
-        model = cost_models.numpy_backend() if calls > 10 else cost_models.Backend(threads=2)
+        model = numpy_backend() if calls > 10 else BackendCosts(threads=2)
         # BLAS repacks complex factors however small they are.
         return model._replace(avx512=False) if dtype.startswith("complex") else model
 

@@ -13,6 +13,7 @@ from tnlang import runtime
 from tnlang.cli import options
 from tnlang.cli.formulas import Formulas
 from tnlang.cli.inputs import load_spec_or_model
+from tnlang.cli.reporting import progress_bar
 from tnlang.ir import Axes, Network, with_sizes
 from tnlang.memory import format_count
 
@@ -42,7 +43,8 @@ def info(spec: str, as_json: bool, overrides: dict[str, str], **compile_options:
         **dict.fromkeys(("flops_formula", *_PLAN_FIGURES, "plan")),
     }
     try:
-        facts |= _plan_facts(net, formulas, compile_options)
+        with progress_bar("slice") as progress:
+            facts |= _plan_facts(net, formulas, compile_options | {"progress": progress})
     finally:  # what is known of a network is worth showing even when its plan is refused
         text = json.dumps(facts) if as_json else "\n".join(_lines(net, formulas, facts))
         click.echo(text.encode())  # names may be Greek, whatever the locale

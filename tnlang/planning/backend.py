@@ -9,7 +9,7 @@ _AVX512_KERNELS = {"skylakex", "cooperlake", "sapphirerapids"}
 _MOST_USEFUL_THREADS = 8
 
 
-class Backend(NamedTuple):
+class BackendCosts(NamedTuple):
     threads: int = 1
     # OpenBLAS's AVX-512 kernels are twice as wide, and take small factors without repacking them.
     avx512: bool = True
@@ -17,16 +17,18 @@ class Backend(NamedTuple):
     is_numpy: bool = True
 
 
-OTHER_LIBRARY = Backend(avx512=False, is_numpy=False)
+OTHER_LIBRARY = BackendCosts(avx512=False, is_numpy=False)
 
 
-def numpy_backend() -> Backend:
+def numpy_backend() -> BackendCosts:
     """Read from the BLAS library's settings, not measured, so that plans repeat."""
     library = _library()
     if library is None:  # one that hides its threads, such as Apple's
-        return Backend(2, avx512=False)
+        return BackendCosts(2, avx512=False)
     kernels = str(getattr(library, "architecture", "")).lower()
-    return Backend(min(library.num_threads or 1, _MOST_USEFUL_THREADS), kernels in _AVX512_KERNELS)
+    return BackendCosts(
+        min(library.num_threads or 1, _MOST_USEFUL_THREADS), kernels in _AVX512_KERNELS
+    )
 
 
 @cache

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import groupby
 
-from tnlang.planning.backend import Backend
+from tnlang.planning.backend import BackendCosts
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Step, fuse_runs, run_of
 from tnlang.planning.tree import Tree
@@ -37,7 +37,7 @@ _LARGEST_PACKED = 1024
 _FEWEST_PACKED = 3
 
 
-def packed_operands(contraction: Contraction, backend: Backend) -> set[int]:
+def packed_operands(contraction: Contraction, backend: BackendCosts) -> set[int]:
     tiny = {
         slot
         for slot, layout in enumerate(contraction.operands)
@@ -58,7 +58,7 @@ def traffic_time(elements: int) -> float:
 
 
 def matmul_time(
-    loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool], backend: Backend
+    loops: int, m: int, k: int, n: int, transposed: tuple[bool, bool], backend: BackendCosts
 ) -> float:
     """A loop of (m x k)(k x n) products. A factor is transposed when stored column by column."""
     work = m * n * k
@@ -88,14 +88,14 @@ def matmul_time(
     return MATMUL_CALL + min(loops, LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))
 
 
-def is_threaded(work: int, backend: Backend) -> bool:
+def is_threaded(work: int, backend: BackendCosts) -> bool:
     """Whether BLAS shares a product of this many multiply-adds among its threads."""
     return backend.threads > 1 and work > (
         _LARGEST_UNPACKED if backend.avx512 else 2 * _WORK_PER_THREAD
     )
 
 
-def exposed_traffic(work: int, backend: Backend) -> float:
+def exposed_traffic(work: int, backend: BackendCosts) -> float:
     """The share of a matrix product's memory traffic that its arithmetic does not hide."""
     return 0.1 if is_threaded(work, backend) else 0.4
 
@@ -105,7 +105,7 @@ def handover_time(elements: int) -> float:
     return 0.4 * min(elements, 2**18)
 
 
-def _shared(time: float, work: int, backend: Backend) -> float:
+def _shared(time: float, work: int, backend: BackendCosts) -> float:
     """A time on one thread, once BLAS has shared the work out."""
     threads = min(backend.threads, work // _WORK_PER_THREAD)
     return time if threads < 2 else time / (0.1 + 0.9 * threads) + _THREAD_START
@@ -142,7 +142,9 @@ def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tupl
     return copy, DOT_CALL + traffic + elements * ((0.5 / piece if piece != 3 else 0.9) + 0.05)
 
 
-def copy_time(contraction: Contraction, source: Layout, result: Layout, backend: Backend) -> float:
+def copy_time(
+    contraction: Contraction, source: Layout, result: Layout, backend: BackendCosts
+) -> float:
     strided, gathered = copy_times(contraction, source, result)
     return min(strided, gathered) if backend.is_numpy else _OTHER_LIBRARY_COPY + 2 * strided
 
@@ -171,7 +173,7 @@ def entrywise_time(contraction: Contraction, operands: list[Layout], result: Lay
     return call + entries * ((0.25 if aligned else 0.7) + min(2, 5 / run)) + traffic
 
 
-def step_time(contraction: Contraction, step: Step, backend: Backend) -> float:
+def step_time(contraction: Contraction, step: Step, backend: BackendCosts) -> float:
     layouts = [operand.layout for operand in step.operands]
     result, size = step.result.layout, contraction.size
     if step.matrices is None:
@@ -216,7 +218,9 @@ def _product_time(left: int, right: int, result: int, flops: int) -> float:
     if flops == result:
         return time + MATMUL_CALL + 0.4 * result
     m, n = sorted((flops // left, flops // right))
-    return time + matmul_time(result // (m * n), m, flops // result, n, (False, False), Backend())
+    return time + matmul_time(
+        result // (m * n), m, flops // result, n, (False, False), BackendCosts()
+    )
 
 
 def _permuting(tree: Tree, factor: int, summed: set[int]) -> float:

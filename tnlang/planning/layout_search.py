@@ -14,7 +14,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tnlang.planning import costs
-from tnlang.planning.backend import Backend
+from tnlang.planning.backend import BackendCosts
 from tnlang.planning.contraction import Layout
 from tnlang.planning.layouts import leaf_layout
 from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
@@ -46,13 +46,15 @@ class _Choice(NamedTuple):
     threaded: bool = False
 
 
-def search_layouts(tree: Tree, beam: int, backend: Backend, reversible: bool) -> tuple[Step, ...]:
+def search_layouts(
+    tree: Tree, beam: int, backend: BackendCosts, reversible: bool
+) -> tuple[Step, ...]:
     """Turn a tree into steps. With `reversible`, the reverse pass's time counts too."""
     return _Search(tree, beam, backend, reversible).steps()
 
 
 class _Search:
-    def __init__(self, tree: Tree, beam: int, backend: Backend, reversible: bool) -> None:
+    def __init__(self, tree: Tree, beam: int, backend: BackendCosts, reversible: bool) -> None:
         self.tree, self.beam, self.backend, self.reversible = tree, beam, backend, reversible
         self.contraction = contraction = tree.contraction
         self.size = cache(contraction.size)

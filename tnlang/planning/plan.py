@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tnlang.planning import costs
-from tnlang.planning.backend import Backend
+from tnlang.planning.backend import BackendCosts
 from tnlang.planning.buffers import assign_offsets
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.reverse import Reverse
@@ -25,7 +25,7 @@ class Plan:
     steps: tuple[Step, ...]
     reverse: Reverse | None = None
     copied: frozenset[int] = frozenset()  # operands that are drawn or converted, a slice at a time
-    backend: Backend = Backend()
+    backend: BackendCosts = BackendCosts()
 
     @cached_property
     def chunk_counts(self) -> dict[int, int]:
@@ -37,10 +37,6 @@ class Plan:
     @cached_property
     def slices(self) -> int:
         return math.prod(self.chunk_counts.values())
-
-    @cached_property
-    def is_single_pass(self) -> bool:
-        return self.slices == 1 and not self.copied
 
     @cached_property
     def sliced_operands(self) -> list[int]:

@@ -11,7 +11,7 @@ from operator import attrgetter
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
 from tnlang.planning import slicing
-from tnlang.planning.backend import Backend
+from tnlang.planning.backend import BackendCosts
 from tnlang.planning.budget import Meter, tuning_budget
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.costs import LARGEST, tree_time
@@ -43,7 +43,7 @@ class Request:
     calls: int  # how many calls the plan is expected to serve
     seed: int = 0
     order: Order | None = None
-    backend: Backend = Backend()
+    backend: BackendCosts = BackendCosts()
     derivatives: tuple[int, ...] | None = None  # operands that a reverse pass is wanted for
     copied: frozenset[int] = frozenset()
 

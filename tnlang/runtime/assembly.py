@@ -80,12 +80,8 @@ class Assembly:
     def gradient_check(self) -> RangeCheck:
         checkpoints, _, to_derivatives = self._stretches
         whole, sources = self.plan.whole, self._sources()
-        size = sum(
-            [
-                sources.sizes[n]
-                for n in {self._first_use[n] for n in self.sized.operands.argument_of}
-            ]
-        )
+        inputs = {self._first_use[slot] for slot in self.sized.operands.argument_of}
+        size = sum([sources.sizes[slot] for slot in inputs])
         sources = sources._replace(sizes={**sources.sizes, COTANGENT: whole.size(whole.output)})
         return RangeCheck(checkpoints, to_derivatives, size, self.dtype, sources)
 

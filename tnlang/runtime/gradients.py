@@ -141,10 +141,8 @@ class _Tape:
     def _summed(self, functions: Functions, cotangent: Any, seen: Readings) -> list[Any]:
         """Each argument's dL/dRe + i dL/dIm, summed over its uses as they come."""
         arguments, argument_of = self.arguments, self.owner.argument_of
-        is_complex, conjugated = (
-            self.executable.dtype.kind == "c",
-            self.executable.assembly.conjugated,
-        )
+        is_complex = self.executable.dtype.kind == "c"
+        conjugated = self.executable.assembly.conjugated
         totals: list[Any] = [None] * len(arguments)
 
         def add(slot: int, term: Any) -> None:

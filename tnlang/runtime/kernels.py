@@ -133,7 +133,8 @@ def kernel(net: Network, calls: int = 20) -> Kernel:
 @lru_cache(maxsize=8192)
 def _compiled(contraction: Contraction, calls: int) -> tuple[Plan, list[Line], int]:
     """A plan, its lines, and the bytes of all their results if complex, as a memo holds them."""
-    plan, lines, elements = quick_plan(contraction, calls), [], 0
+    plan, elements = quick_plan(contraction, calls), 0
+    lines: list[Line] = []
     for step in plan.steps:
         instruction, slots, result = to_call(contraction, step)
         lines.append((_function(instruction), slots[0], slots[-1], result, slots))

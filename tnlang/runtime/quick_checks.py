@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tnlang.backends.base import Array, Values
-from tnlang.backends.libraries import NUMPY, TracedError
+from tnlang.backends.libraries import NUMPY, Library, TracedError
 from tnlang.runtime.magnitudes import range_of, smallest
 from tnlang.runtime.readings import CALL, Group, Sources
 from tnlang.runtime.stretches import Stretch
+
+_MOST_READ = 16 * CALL  # elements
 
 QuickCheck = Callable[[Values, Array, Array], bool]  # takes the operands, the pool and the result
 
@@ -26,45 +29,58 @@ def no_quick_check(operands: Values, pool: Array, result: Array) -> bool:
 
 
 def quick_check(stretch: Stretch, result_size: int, dtype: Any, sources: Sources) -> QuickCheck:
-    library, (low, high), count = sources.library, range_of(dtype), len(stretch.factors)
     if sources.static or not sources.are_plain:
         return no_quick_check
     size = sum(sources.sizes.values())
-    if size < result_size + CALL and (library is not NUMPY or len(sources.pooled) == count):
-        floor = 2 ** (low / count)
-        ceiling = 2 ** ((high - stretch.growth) / count) / math.sqrt(max(sources.sizes.values()))
-
-        def none_happened(operands: Values, pool: Array, result: Array) -> bool:
-            sizes = abs(pool)
-            least = sizes.item(sizes.argmin()) or smallest([sizes])[1]
-            return floor <= least and sizes.item(sizes.argmax()) <= ceiling
-
-        def after_pooling(operands: Values, pool: Array, result: Array) -> bool:
-            try:
-                arrays = library.readable(operands)
-            except TracedError:
-                return False
-            is_here = set(map(type, arrays)) == {np.ndarray}
-            return is_here and none_happened(operands, np.concatenate(arrays, None), result)
-
-        if library is NUMPY or size < 16 * CALL:
-            return none_happened if library is NUMPY else after_pooling
+    operands_are_fewer = size < result_size + CALL
+    if sources.library is not NUMPY:
+        if not (operands_are_fewer and size < _MOST_READ):
+            return no_quick_check
+        return partial(_after_pooling, sources.library, _none_happened(stretch, dtype, sources))
+    if operands_are_fewer and len(sources.pooled) == len(stretch.factors):
+        return _none_happened(stretch, dtype, sources)
     amplifiers = Group(stretch.amplifiers, sources)
-    is_real = library is NUMPY and dtype.kind == "f"
-    if not (is_real and stretch.early) or result_size + amplifiers.cost > 16 * CALL:
-        return no_quick_check
-    loose, reads_pool = amplifiers.loose, amplifiers.reads_pool
-    power, least_loss = len(stretch.amplifiers) / 2, low + stretch.growth
+    if dtype.kind == "f" and stretch.early and result_size + amplifiers.cost < _MOST_READ:
+        return _none_mattered(stretch, dtype, amplifiers)
+    return no_quick_check
 
-    def none_mattered(operands: Values, pool: Array, result: Array) -> bool:
+
+def _none_happened(stretch: Stretch, dtype: Any, sources: Sources) -> QuickCheck:
+    (low, high), count = range_of(dtype), len(stretch.factors)
+    floor = 2 ** (low / count)
+    ceiling = 2 ** ((high - stretch.growth) / count) / math.sqrt(max(sources.sizes.values()))
+
+    def check(operands: Values, pool: Array, result: Array) -> bool:
+        sizes = abs(pool)
+        least = sizes.item(sizes.argmin()) or smallest([sizes])[1]
+        return floor <= least and sizes.item(sizes.argmax()) <= ceiling
+
+    return check
+
+
+def _none_mattered(stretch: Stretch, dtype: Any, amplifiers: Group) -> QuickCheck:
+    loose, reads_pool = amplifiers.loose, amplifiers.reads_pool
+    power, least_loss = len(stretch.amplifiers) / 2, range_of(dtype).low + stretch.growth
+
+    def check(operands: Values, pool: Array, result: Array) -> bool:
         square = max(pool.dot(pool), 1) if reads_pool else 1
         for slot in loose:
             flat = operands[slot].ravel()
             square = max(square, flat.dot(flat))
         sizes = abs(result)
         least, most = sizes.item(sizes.argmin()), sizes.item(sizes.argmax())
-        return 0 < least <= most < math.inf and least_loss + power * math.log2(square) <= math.log2(
-            least
-        )
+        loss = least_loss + power * math.log2(square)
+        return 0 < least <= most < math.inf and loss <= math.log2(least)
 
-    return none_mattered
+    return check
+
+
+def _after_pooling(
+    library: Library, check: QuickCheck, operands: Values, _: Array, result: Array
+) -> bool:
+    try:
+        arrays = library.readable(operands)
+    except TracedError:
+        return False
+    is_on_the_cpu = set(map(type, arrays)) == {np.ndarray}
+    return is_on_the_cpu and check(operands, np.concatenate(arrays, None), result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import ndarray, vdot
 
@@ -97,7 +97,8 @@ class Group:
         """A bound on the norm of each that is not pooled, and the norm of the pool."""
         size = self._static_norm
         if self.loose:
-            arrays, square = [*map(operands.__getitem__, self.loose)], math.inf
+            arrays = [*map(operands.__getitem__, self.loose)]
+            square: Any = math.inf
             if self.are_plain and self.library is NUMPY:  # the quickest way through many arrays
                 flat = [*map(ndarray.ravel, arrays)]
                 is_real = flat[0].dtype.kind == "f"

@@ -86,8 +86,11 @@ def stretches_of(plan: Plan, dtype: str, narrowed: Collection[int]) -> Stretches
             if is_worth_a_look(step, own, other):
                 checkpoints[own.slot], made[own.slot] = made[own.slot], Stretch((own.slot,))
         made[step.result.slot] = made[left.slot].times(made[right.slot])
-    derivatives = [made[slot] for slot in reverse.derivatives.values()] if reverse else []
-    return Stretches(checkpoints, made[plan.steps[-1].result.slot], derivatives)
+    # A result adds up its slices, and a gradient the uses of its input.
+    slots = [plan.steps[-1].result.slot, *(reverse.derivatives.values() if reverse else ())]
+    more = math.log2(plan.slices * len(slots))
+    value, *derivatives = [made[n]._replace(growth=made[n].growth + more) for n in slots]
+    return Stretches(checkpoints, value, derivatives)
 
 
 def growth(contraction: Contraction, step: Step) -> float:
