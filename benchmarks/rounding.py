@@ -225,7 +225,7 @@ def growth():
             x, y = [as_model(random_cores(order, [4], rank, 0.5, rng)) for rank in ranks]
 
             def run(job=job, x=x, y=y):
-                return combined(job, x, y).round(1e-6)
+                return combined(job, x, y).round(max_rank=20)
 
             seconds = min(seconds_of(run) for _ in range(3))
             tracemalloc.start()

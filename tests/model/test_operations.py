@@ -34,6 +34,9 @@ def test_sums_and_products(pair):
     check(a * b, x * y, a, b)
     check((a * b).sum(), np.sum(x * y), a, b)
     check(np.float64((a * b).norm()), np.linalg.norm(x * y), a, b)
+    unformed = a * b - 2 * (a * b)
+    check(np.float64(unformed.norm()), np.linalg.norm(x * y), a, b)
+    check(np.asarray(unformed), -x * y, a, b)
     check(a.inner(b), np.vdot(x, y), a, b)
 
 
@@ -132,6 +135,23 @@ def test_on_one_graph_ranks_add_and_multiply(net):
             rank = net.extents[index.name]
             assert (a + b).network.extents[index.name] == 2 * rank
             assert (a * b).network.extents[index.name] == rank**2
+
+
+@settings(max_examples=30)
+@given(shapes.flatmap(lambda shape: st.tuples(*[trees(shape) | standard(shape)] * 2)), st.data())
+def test_results_do_not_depend_on_where_the_magnitudes_sit(nets, data):
+    plain, tilted = [drawn(net) for net in nets], []
+    for model in plain:
+        arrays = dict(model.arrays)
+        names = data.draw(st.permutations(list(arrays)))
+        for up, down in zip(names[::2], names[1::2], strict=False):
+            arrays[up], arrays[down] = arrays[up] * 1e280, arrays[down] * 1e-280
+        tilted.append(Model(model.network, arrays))
+    (a, b), (x, y) = tilted, map(dense, plain)
+    check((a + b + 1).round(), x + y + 1, *plain)
+    check((a * b).normalized(), x * y, *plain)
+    check((a - b).sum(0), (x - y).sum(0), *plain)
+    check(np.float64((a - b).norm()), np.linalg.norm(x - y), *plain)
 
 
 @given(shapes.flatmap(trees), st.data())

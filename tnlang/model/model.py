@@ -89,8 +89,9 @@ class Model(Tensor):
 
     @cached_property
     def arrays(self) -> Arrays:
-        assert self._unformed is not None
-        return copied(self._unformed).arrays
+        unformed, self._unformed = self._unformed, None
+        assert unformed is not None
+        return copied(unformed).arrays
 
     @property
     def parameters(self) -> int:
