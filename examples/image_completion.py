@@ -29,7 +29,8 @@ def main() -> None:
     image = skimage.data.camera().reshape(side**2, block, side**2, block).mean((1, 3))
     hidden = np.random.default_rng(0).random(image.shape) < 0.8
 
-    model = tn.fit(np.ma.array(image, mask=hidden), tn.parse(SPEC, side=side, R=rank), restarts=0)
+    net = tn.parse(SPEC, side=side, R=rank)
+    model = tn.fit(np.ma.array(image, mask=hidden), net, smooth=(0, 1), restarts=0)
 
     filled = np.where(hidden, model.to_dense(), image)
     error = np.linalg.norm(filled - image) / np.linalg.norm(image[hidden])

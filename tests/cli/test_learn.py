@@ -168,3 +168,22 @@ def test_write_waits_for_a_search_that_ran_out_of_time(tnlang):
     result = tnlang("search x.npy s.tn --budget 500 --write --time-limit 0")
     assert "ran out of time" in result.stderr
     assert Path("s.tn").read_bytes() == SPEC.encode()
+
+
+def test_weights_and_a_ridge_reach_the_fit(tnlang):
+    x, y, weights = np.vander(np.arange(6.0), 2), np.arange(6.0) ** 2, np.arange(6.0)
+    for name, array in {"x": x, "y": y, "w": weights}.items():
+        np.save(name, array)
+    Path("s.tn").write_text("leg i : 2; node w(i)")
+    tnlang("fit y.npy s.tn --features x.npy --weights w.npy --ridge 3 -o m.npz")
+    best = np.linalg.solve(x.T * weights @ x + 3 * np.eye(2), x.T * weights @ y)
+    np.testing.assert_allclose(tn.load_model("m.npz").to_dense(), best)
+
+
+def test_smooth_axes_reach_the_fit(tnlang):
+    wave = np.sin(np.arange(200) / 20)
+    np.save("x", np.where(np.arange(200) % 5, np.nan, wave))
+    Path("s.tn").write_text("leg i : 200; node w(i)")
+    tnlang("fit x.npy s.tn --smooth 0 -o m.npz")
+    np.testing.assert_allclose(tn.load_model("m.npz").to_dense()[:190], wave[:190], atol=0.05)
+    assert "such as 0,1" in tnlang("fit x.npy s.tn --smooth rows", 2).stderr

@@ -242,7 +242,7 @@ class _Run:
     def _judged(self, reason: str) -> Fit:
         """The arrays as they stand, as a fit of the original network."""
         objective, problem, arrays = self._objective, self._problem, self._arrays
-        if not self._ridge:
+        if self._history and not self._ridge:
             arrays = problem.with_typical_slices(arrays, self._nodes)
         inputs = problem.out_of_units(problem.form.collect(arrays, self._nodes))
         tensor = Tensor(self._start.network, self._start.arrays | inputs)

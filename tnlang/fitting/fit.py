@@ -86,7 +86,7 @@ def fit(
     with within_memory():
         objective, net, start = _prepared(target, net, fixed, init, weights, ridge)
         axes = as_axes(smooth, len(net.shape))
-        warn_of_gaps(objective)
+        warn_of_gaps(objective, axes)
         rng = np.random.default_rng([seed, 0, 2])
         if axes:
             objective = as_entries(objective, is_learnt=ridge is None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Container
 
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.objective import Objective
@@ -20,9 +21,11 @@ _LITTLE = 0.9
 _FAR_ABOVE, _NEGLIGIBLE = 3, 1e-4
 
 
-def warn_of_gaps(objective: Objective) -> None:
-    for gap in objective.on_all_data().data.gaps():
-        warnings.warn(gap, stacklevel=3)
+def warn_of_gaps(objective: Objective, smooth: Container[int] = ()) -> None:
+    """Along a smooth axis, a slice with no data follows its neighbours."""
+    for axis, gap in objective.on_all_data().data.gaps().items():
+        if axis not in smooth:
+            warnings.warn(gap, stacklevel=3)
 
 
 def finish(objective: Objective, fit: Fit, tol: float | None, error: float | None = None) -> Model:

@@ -54,9 +54,9 @@ class Data(ABC):
         """The data to fit and those held out to judge the fit, or None if there are too few."""
         return self, None
 
-    def gaps(self) -> list[str]:
-        """Warnings about the parts of the tensor that the data say nothing of."""
-        return []
+    def gaps(self) -> dict[int, str]:
+        """Warnings about the parts of the tensor that the data say nothing of, by axis."""
+        return {}
 
     def overshoot(self, tensor: Tensor) -> float:
         """The root mean square over the whole tensor, relative to that of the data."""

@@ -65,7 +65,7 @@ class EntriesData(Data):
         held_out.groups = groups
         return self._part(~held), held_out
 
-    def gaps(self) -> list[str]:
+    def gaps(self) -> dict[int, str]:
         return gap_warnings([np.unique(row) for row in self.coordinates], self.shape)
 
     def overshoot(self, tensor: Tensor) -> float:
@@ -96,15 +96,15 @@ class EntriesData(Data):
         return EntriesData(coordinates, self.values[chosen], self.shape, self.unit, roots)
 
 
-def gap_warnings(seen: Sequence[np.ndarray], shape: tuple[int, ...]) -> list[str]:
+def gap_warnings(seen: Sequence[np.ndarray], shape: tuple[int, ...]) -> dict[int, str]:
     """Name the slices with no observed entry, given those of each axis that have one."""
-    gaps = []
+    gaps = {}
     for axis, (present, length) in enumerate(zip(seen, shape, strict=True)):
         if count := length - len(present):
             candidates = np.arange(min(length, len(present) + _MOST_GAPS_NAMED))
             named = ", ".join(map(str, np.setdiff1d(candidates, present)[:_MOST_GAPS_NAMED]))
             more = f" and {count - _MOST_GAPS_NAMED} more" if count > _MOST_GAPS_NAMED else ""
-            gaps.append(
+            gaps[axis] = (
                 f"axis {axis} has no observed entry at index {named}{more}, "
                 "so predictions there are those of a typical slice"
             )

@@ -62,7 +62,7 @@ class FilledData(Data):
             EntriesData(coordinates, self.dense.take(held), self.shape, self.unit),
         )
 
-    def gaps(self) -> list[str]:
+    def gaps(self) -> dict[int, str]:
         return gap_warnings([np.flatnonzero(counts) for counts in self.counts], self.shape)
 
     @cached_property
