@@ -15,7 +15,7 @@ import numpy as np
 from tnlang.ir import Network
 from tnlang.search.spectra import Spectra, rank_within
 
-_MOST_NODES = 14
+_MOST_NODES, _SHARP = 14, 0.1
 # The order of the Renyi entropies. A low one sees the small singular values, as a rank does.
 _ENTROPY_ORDER = 0.25
 
@@ -31,7 +31,10 @@ class CutRanks:
         )
         ranks = [rank_within(spectra.tails(cut), tol**2) for cut in cuts]
         self.needed = np.log(ranks, dtype="f")
-        self.is_full = ranks == [len(spectra.tails(cut)) - 1 for cut in cuts]
+        coarse = np.log([rank_within(spectra.tails(cut), 4 * tol**2) for cut in cuts])
+        is_full = ranks == [len(spectra.tails(cut)) - 1 for cut in cuts]
+        # Ranks tell of a graph only if some fall short, and they hardly depend on the tolerance.
+        self.is_telling = not is_full and (self.needed - coarse).mean() < _SHARP
         squares = [-np.diff(spectra.tails(cut))[: ranks[cut]] for cut in cuts]
         self._entropies = np.log([(each**_ENTROPY_ORDER).sum() + 1e-300 for each in squares])
 
@@ -67,6 +70,11 @@ class CutRanks:
         least = np.full(len(self.needed), np.inf, "f")
         np.minimum.at(least, cuts, crossing)
         return self.excess(least[:, None])[:, 0]
+
+    def mismatch_of(self, net: Network) -> float:
+        """The mean square of the excess."""
+        excess = self.excess_of(net)
+        return math.inf if excess is None else float((excess**2).mean())
 
     def falls_short(self, net: Network) -> bool:
         excess = self.excess_of(net)

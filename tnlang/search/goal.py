@@ -22,6 +22,8 @@ class Goal:
     tol: float
     budget: float = math.inf
     is_loss: bool = False
+    # Whether held-out data judge the models.
+    is_validated: bool = False
 
     @property
     def is_exact(self) -> bool:
@@ -29,16 +31,21 @@ class Goal:
         return not self.is_loss and self.tol <= TUNING.nearly_exact and self.budget == math.inf
 
     @property
+    def is_lossy(self) -> bool:
+        """Whether it is a compression, in which error and size trade smoothly."""
+        return not (self.is_exact or self.is_loss or self.is_validated)
+
+    @property
     def has_tol(self) -> bool:
         """Whether a fit that cannot reach `tol` is of no use."""
-        return not self.is_loss and self.tol > EXACT
+        return not self.is_loss and self.tol > EXACT and self.budget == math.inf
 
     def rank(self, fit: Fit) -> tuple[float, float, int]:
         """A key that sorts the better model first."""
-        error = judged_error(fit)
-        if error <= self.tol:
+        error = max(judged_error(fit), self.tol)
+        if self.is_reached(fit):
             error = self.tol
-        elif fit.held_out_error is not None and not self.is_loss:
+        elif self.is_validated and not self.is_loss:
             error *= fit.parameters**TUNING.size_penalty
         return max(fit.parameters - self.budget, 0), error, fit.parameters
 
@@ -52,7 +59,7 @@ class Goal:
         return (is_clear or fall > _ROUNDING * old.error) and self.prefers(new, old)
 
     def is_reached(self, fit: Fit) -> bool:
-        return judged_error(fit) <= self.tol
+        return max(fit.error, judged_error(fit)) <= self.tol
 
     def size_needed(self, fit: Fit) -> float:
         """A guess at the parameters that a model of this kind needs to meet `tol`."""
@@ -63,15 +70,23 @@ class Goal:
 
     def promise(self, fit: Fit) -> tuple[float, ...]:
         """A key that sorts first the model that is likely to end best, wherever it stands now."""
-        if self.is_loss or self.is_exact or fit.held_out_error is not None:
-            return self.rank(fit)
-        if self.budget == math.inf:
+        if self.is_lossy and self.budget == math.inf:
             return (self.size_needed(fit),)
-        return self.rank(fit)[1:]
+        return self.rank(fit)
+
+    def is_near(self, fit: Fit, best: Fit) -> bool:
+        """Whether a model is at most a little worse than the best."""
+        share = 1 - TUNING.walk_slack
+        if self.is_lossy and self.budget == math.inf:
+            return share * self.size_needed(fit) <= self.size_needed(best)
+        if self.is_reached(best):
+            return self.is_reached(fit) and share * fit.parameters <= best.parameters
+        lower = fit if self.is_loss else replace(fit, error=fit.error * share**0.5)
+        return self.rank(lower) <= self.rank(best)
 
     def slack(self, fit: Fit) -> float:
         """The squared error that a model has to spare."""
-        return 0.0 if self.is_loss else max(self.tol**2 - judged_error(fit) ** 2, 0)
+        return 0.0 if self.is_loss else max(self.tol**2 - max(fit.error, judged_error(fit)) ** 2, 0)
 
     def scaled(self, factor: float) -> Goal:
         """The goal for a model with about `factor` times the error: above 1, an easier one."""
@@ -84,5 +99,5 @@ class Goal:
 
 
 def judged_error(fit: Fit) -> float:
-    """The error on the data, or on the held-out data where that is larger."""
-    return fit.error if fit.held_out_error is None else max(fit.error, fit.held_out_error)
+    """The held-out error if there is one. Far below the fit's own it is luck, and is not believed."""
+    return fit.error if fit.held_out_error is None else max(0.7 * fit.error, fit.held_out_error)

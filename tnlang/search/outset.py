@@ -17,6 +17,7 @@ from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
 from tnlang.search.goal import Goal
 from tnlang.search.moves.move import Frozen, frozen_parts
+from tnlang.search.padding import padded_shape
 from tnlang.search.restating import with_origins
 from tnlang.search.strategies import seeds
 from tnlang.search.strategies.factoring import even_factorings, factored
@@ -37,7 +38,9 @@ def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goa
         return Goal(-math.inf if tol is None else tol, most, is_loss=True)
     # An error from inner products alone is known only to the square root of the rounding.
     least = EXACT if tol is None or isinstance(objective.data, ModelData) else _LEAST_TOL
-    return Goal(max((tol or 0) * (1 - _MARGIN), least), most)
+    return Goal(
+        max((tol or 0) * (1 - _MARGIN), least), most, is_validated=objective.held_out is not None
+    )
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ class Outset:
     is_authored: bool
     method: str
     factor_legs: bool | None
-    fixed: Collection[str] = ()
+    fixed: Collection[str]
+    may_pad: bool
 
     def __post_init__(self) -> None:
         method = self.method
@@ -95,8 +99,10 @@ class Outset:
     def smallest(self) -> Network:
         spec, net = self.spec, self.first
         if self.method == "auto" and not any(self.frozen):
-            factorings = [{}, *(even_factorings(spec) if self.may_factor else [])]
-            options = [seeds.graph(factored(spec, each)) for each in factorings]
+            is_padded = self.may_pad and not self.is_authored
+            longer = seeds.of_shape(padded_shape(spec.shape)) if is_padded else spec
+            finer = [factored(longer, each) for each in even_factorings(longer)] * self.may_factor
+            options = map(seeds.graph, [spec, *finer])
             return min(options, key=lambda option: option.num_parameters or 0)
         for name in self.ranks if self.method == "ranks" else self.frozen.free_bonds(net):
             net = moves.set_rank(net, name, 1)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from tnlang.runtime.executors import parallel_map
 from tnlang.search.cuts import CutRanks
 from tnlang.search.goal import Goal, judged_error
 from tnlang.search.moves.move import Frozen
+from tnlang.search.padding import padded
 from tnlang.search.tuning import TUNING
 
 _FINISHING_SWEEPS = 150
@@ -42,16 +44,16 @@ class Task:
     objective: Objective
     goal: Goal
     frozen: Frozen
-    # The effort of a sweep over the smallest model.
-    least_sweep: float
     deadline: float = math.inf
     cuts: CutRanks | None = None
-    # The same data with longer axes, for the models of that shape. Their errors compare directly.
-    padded: Objective | None = None
 
     def objective_for(self, model: Tensor | Network) -> Objective:
-        is_padded = self.padded is not None and model.shape == self.padded.data.shape
-        return self.padded or self.objective if is_padded else self.objective
+        """A model of another shape is of the padded data. Its error compares with any other."""
+        return self.objective if model.shape == self.objective.data.shape else self._padded
+
+    @cached_property
+    def _padded(self) -> Objective:
+        return padded(self.objective)
 
     def effort_of(self, net: Network, sweeps: int) -> float:
         return setup_cost(net) * len(net.nodes) + sweeps * self.objective_for(net).sweep_cost(net)
@@ -147,7 +149,7 @@ class Run:
         """Fit a network as `tn.fit` does, from its starts."""
         task, starts = self.task, Restarts(restarts)
         objective, seed = task.objective_for(net), int(self.rng.integers(2**32))
-        is_aimed = task.goal.is_loss or (task.goal.has_tol and task.goal.budget == math.inf)
+        is_aimed = task.goal.is_loss or task.goal.has_tol
         tol = task.goal.tol if is_aimed and objective.held_out is None else None
         fit = starts.best(Stages(objective, net, {}, tol, task.deadline, seed))
         return self._accounted(fit, change, starts.sweeps)

@@ -36,12 +36,12 @@ from tnlang.progress import Progress, ProgressCallback
 from tnlang.search.goal import judged_error
 from tnlang.search.moves.tidying import tidied
 from tnlang.search.outset import Outset, goal_for
+from tnlang.search.padding import cropped, is_plain_array
 from tnlang.search.restating import restated
 from tnlang.search.run import Run, Task, labelled
 from tnlang.search.strategies import seeds
 from tnlang.search.strategies.auto import auto
 from tnlang.search.strategies.greedy import greedy
-from tnlang.search.strategies.padding import cropped
 from tnlang.search.strategies.ranks import tune_ranks
 from tnlang.search.strategies.smoothing import SMOOTHED, compress_copy, smooth_axes
 from tnlang.search.tuning import TUNING
@@ -84,20 +84,17 @@ def search(
             objective_for(target, weights=weights, ridge=ridge),
             np.random.default_rng(seed),
         )
-        goal, shape = goal_for(objective, tol, budget), objective.data.shape
+        shape = objective.data.shape
         authored = None if net is None else as_network(net)
         spec, given = _bound(authored, fixed, shape)
-        outset = Outset(spec, authored is not None, method, factor_legs, given)
-        _check_outset(outset, given, goal.budget)
-        axes = as_axes(smooth, len(shape))
-        warn_of_gaps(objective)
-        has_goal = tol is not None or budget is not None
+        has_goal, axes = tol is not None or budget is not None, as_axes(smooth, len(shape))
         objective = _with_held_out(replace(objective, fixed=given), has_goal, bool(axes), rng)
+        goal, may_pad = goal_for(objective, tol, budget), is_plain_array(objective)
+        outset = Outset(spec, authored is not None, method, factor_legs, given, may_pad)
+        _check_outset(outset, given, goal.budget)
+        warn_of_gaps(objective)
 
-        least_sweep = objective.sweep_cost(outset.smallest)
-        run = Run(
-            Task(objective, goal, outset.frozen, least_sweep, deadline), rng, executor=executor
-        )
+        run = Run(Task(objective, goal, outset.frozen, deadline), rng, executor=executor)
         if progress is not None:
             run.observer = partial(_report, progress, run)
         try:
@@ -224,7 +221,7 @@ def _fitted_to_all(run: Run) -> Fit:
     if task.objective.held_out is None or best.history[0].change == SMOOTHED or run.is_late:
         return best
     whole = run.aside(replace(task, objective=task.objective.on_all_data()))
-    schedule = Schedule(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=TUNING.cooling)
+    schedule = Schedule(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=TUNING.far.cooling)
     final = whole.fit(best, "refit", schedule)
     # Sampling is noisy, and must not lose a tolerance that was met.
     is_lost = task.goal.is_reached(best) and not task.goal.is_reached(final)

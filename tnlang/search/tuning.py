@@ -1,15 +1,14 @@
 """The constants that steer a search. Limits on memory stand beside the code that they guard."""
 
+# ruff: noqa: RUF009
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tnlang.fitting.driver import Schedule
+
 # Effort is an estimate of nanoseconds made from sizes alone, so that no result depends on a clock.
 SECOND = 1e9
-
-# Stages of a fit, each a ridge and a number of sweeps. Without a ridge, the nodes on a loop drift
-# towards huge arrays that cancel, where sweeps crawl and truncation does great harm.
-Cooling = tuple[tuple[float, int], ...]
 
 
 @dataclass
@@ -18,7 +17,7 @@ class Tuning:
     effort: float = 14 * SECOND
     usual_entries: int = 45_000
     longest_fit: float = 2 * SECOND
-    # No edge is added that makes a sweep take this long, plus 30 sweeps of the smallest model.
+    # No edge is added that makes a sweep take longer than this, and twice as long as before.
     longest_sweep: float = 0.03 * SECOND
     # What the singular values of all the cuts of one tensor may cost.
     spectra_effort: float = 0.2 * SECOND
@@ -29,30 +28,40 @@ class Tuning:
     size_penalty: float = 0.015
     # Failures in a row that end growth or a ladder of ranks, and that end a walk.
     patience: int = 3
-    walk_patience: int = 8
+    walk_patience: int = 12
 
-    cooling: Cooling = ((0.2, 12),)
-    annealing: Cooling = ((0.3, 40), (0.1, 40), (0.025, 30))
+    # Fits after a move: far from the goal, near it, and near an exact one. Each begins with a ridge,
+    # without which the nodes on a loop drift towards huge arrays that cancel, and sweeps crawl.
+    far: Schedule = Schedule(3, 1e-3, cooling=((0.5, 14), (0.1, 5)))
+    near: Schedule = Schedule(4, 1e-4, cooling=((0.1, 20), (0.025, 12)))
+    near_exact: Schedule = Schedule(60, 1e-4, give_up=True, cooling=((0.1, 15),))
+    annealing: Schedule = Schedule(20, 2e-5, cooling=((0.5, 80), (0.2, 80), (0.07, 80), (0.02, 50)))
+    quenching: Schedule = Schedule(100, 2e-3, give_up=True, cooling=((1, 15), (0.3, 15)))
+
+    # A walk takes the cheapest cut with this chance, and otherwise considers the next.
+    greed: float = 0.35
+    resplit_share: float = 0.25
+    new_edge_share: float = 0.3
+    walk_slack: float = 0.02
+    least_step: float = 0.08
 
     # The share that a rank grows by at once, and the most that a model does.
     rank_step: float = 0.2
     size_step: float = 0.3
-    # A new bond doubles its nodes, and gains most only once the others have adapted to it, whereas
-    # a large bond spends many parameters on its gauge. So gains count as times this power of rank.
-    rank_bias: float = 0.3
     # On loops, a full whitening of the gradient would favour directions that only seem cheap.
     whitening_damping: float = 0.1
 
     # The sizes that the factors of a leg should be near.
-    grains: tuple[float, ...] = (5.5, 4, 9)
-    # Seeds are compared at this many times the error that they are to reach.
-    race_error: float = 1.3
+    grains: tuple[float, ...] = (4.5, 8)
+    # A seed grows until it has this many times the error to reach. Annealing does the rest.
+    aim: float = 1.12
     # A seed or a walk may pass through models this many times the size of the best one.
     detour: float = 1.6
 
-    # Descents through the graphs that could explain the ranks of the cuts, and graphs fitted.
-    graph_starts: int = 24
-    graphs_fitted: int = 24
+    # Rounds of descents through the graphs, each with the patience to fit those that they find.
+    graph_rounds: tuple[tuple[int, int], ...] = ((8, 16), (80, 50))
+    # A graph explains the cuts if the mean squared logarithm of offered over needed rank is less.
+    explained: float = 0.03
 
 
 TUNING = Tuning()

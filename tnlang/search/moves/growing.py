@@ -49,10 +49,7 @@ class _Opening(NamedTuple):
     def as_move(self, slices: dict[str, Slices], gain: float) -> Move:
         kind = carrying.kind_of(self.site)
         change = f"grow {kind} to rank {self.rank + self.added}" if self.bond else f"add {kind}"
-        bias = self.rank**TUNING.rank_bias if len(self.site) == 2 else 1
-        return Move(
-            change, self.site, self.cost, gain / self.cost / bias, partial(_grown, self, slices)
-        )
+        return Move(change, self.site, self.cost, gain / self.cost, partial(_grown, self, slices))
 
 
 def increments(run: Run, model: Tensor, sites: Iterable[Site], room: float) -> list[Move]:

@@ -70,6 +70,15 @@ def balanced(tensor: Tensor, frozen: Frozen) -> Tensor:
     return Tensor(net, arrays)
 
 
+def shaken(tensor: Tensor, frozen: Frozen, rng: np.random.Generator) -> Tensor:
+    """With so much noise on the arrays that a fit finds another minimum, though one nearby."""
+    arrays = balanced(tensor, frozen).arrays
+    for name in frozen.free_nodes(tensor.network):
+        typical = np.sqrt(np.mean(abs(arrays[name]) ** 2))
+        arrays[name] = arrays[name] + 0.8 * typical * rng.standard_normal(arrays[name].shape)
+    return Tensor(tensor.network, arrays)
+
+
 def equalising(norms: np.ndarray) -> np.ndarray:
     """Factors that make norms equal along the first axis and keep their product.
 

@@ -11,11 +11,11 @@ from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
 from tnlang.search.run import Run
 from tnlang.search.strategies import seeds
+from tnlang.search.strategies.factoring import even_factorings, factored
 from tnlang.search.strategies.ranks import best_rank
 from tnlang.search.strategies.trees import Trees, trimmed
 from tnlang.search.tuning import TUNING
 
-_FORMATS = {"CP": seeds.cp, "a train": seeds.train, "a Tucker core": seeds.tucker}
 _MOST_AXES_OF_A_CORE = 12
 
 
@@ -40,14 +40,21 @@ def floor_by_fitting(run: Run, spec: Network, may_factor: bool, is_persistent: b
     """Each format at its best rank, after the given model if that is what the data are."""
     order, data = len(seeds.long_legs(spec)), run.task.objective.data
     fits = _given(run, data, spec, may_factor) if isinstance(data, ModelData) else []
-    count = 0 if order < 2 else 1 if order == 2 else 3 if order <= _MOST_AXES_OF_A_CORE else 2
-    for name, format_at in list(_FORMATS.items())[:count]:
+    formats = {"CP": partial(seeds.cp, spec)} if order > 1 else {}
+    if order > 2:
+        formats["a train"] = partial(seeds.train, spec)
+    if 2 < order <= _MOST_AXES_OF_A_CORE:
+        formats["a Tucker core"] = partial(seeds.tucker, spec)
+    if may_factor and (factorings := even_factorings(spec)):
+        finest = factored(spec, max(factorings, key=lambda each: sum(map(len, each.values()))))
+        formats["a train of factors"] = partial(seeds.interleaved, finest)
+    for name, network_at in formats.items():
         if run.is_late:
             break
         is_bounded = size_to_beat(run) < math.inf and run.task.objective.held_out is None
         most = min(size_to_beat(run), data.observations * (1 if data.is_complete else 2))
         whole, run.effort = run.effort, run.spent + run.effort / 4
-        fit = best_rank(run, name, partial(format_at, spec), most, is_bounded, is_persistent)
+        fit = best_rank(run, name, network_at, most, is_bounded, is_persistent)
         run.effort = whole
         fits += [fit] if fit else []
     return fits

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,21 +15,14 @@ from tnlang.fitting.stopping import check_time
 from tnlang.ir import Network
 from tnlang.search.cuts import CutRanks
 from tnlang.search.strategies import seeds
-from tnlang.search.tuning import TUNING
 
 _STEPS_UPHILL, _MOST_STEPS, _KEPT_PER_STEP = 4, 60, 10
-
-
-class Proposal(NamedTuple):
-    network: Network
-    # The mean over the cuts of the squared logarithm of what it offers over what they need.
-    mismatch: float
 
 
 class Graphs:
     def __init__(self, cuts: CutRanks, rng: np.random.Generator) -> None:
         order, self._cuts, self._rng = len(cuts.legs), cuts, rng
-        self.work = 0.0
+        self.work, self._met = 0.0, dict[bytes, tuple[float, float, np.ndarray]]()
         self._sites = [site for n in (2, 3, 4) for site in itertools.combinations(range(order), n)]
         self._number = {frozenset(site): number for number, site in enumerate(self._sites)}
         self._holds = np.array([[leg in site for leg in range(order)] for site in self._sites], "f")
@@ -49,18 +41,20 @@ class Graphs:
         self._affinities = sums / (self._degrees * (self._degrees - 1))
         self._exchanges = np.array([self._renumbered({a: b, b: a}) for a, b in pairs])
 
-    def proposals(self, spec: Network) -> Iterator[Proposal]:
-        """The best graphs that some descents meet, in order. Three ends may be joined two ways."""
-        met: dict[bytes, tuple[float, float, np.ndarray]] = {}
-        for number in range(TUNING.graph_starts):
-            ranks = self._ring() if number % 2 else self._likeliest_edges(noise=0.2 * (number > 0))
+    def proposals(self, spec: Network, descents: int, count: int) -> dict[Network, float]:
+        """The best graphs met after some more descents, in order, each with its mismatch."""
+        self.work = 0.0
+        for number in range(descents):
+            ranks = self._ring() if number % 2 else self._likeliest_edges(0.25 * bool(self._met))
             if number % 4 < 3:  # junctions explain much at once, and can mislead a first descent
-                ranks = self._descended(ranks, self._degrees == 2, met)
-            self._descended(ranks, self._degrees > 0, met)
-        for _, mismatch, ranks in sorted(met.values(), key=lambda each: each[0]):
+                ranks = self._descended(ranks, self._degrees == 2)
+            self._descended(ranks, self._degrees > 0)
+        found = {}
+        for _, mismatch, ranks in sorted(self._met.values(), key=lambda each: each[0])[:count]:
             bonds = [(self._sites[site], int(ranks[site])) for site in np.flatnonzero(ranks > 1)]
-            for most_ends in (3, 2) if any(len(ends) == 3 for ends, _ in bonds) else (2,):
-                yield Proposal(_network(spec, bonds, most_ends), mismatch)
+            for most_ends in (3, 2):  # three ends may share a hyperedge, or meet at a node
+                found[_network(spec, bonds, most_ends)] = mismatch
+        return found
 
     def _scores(self, graphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A graph is likely if it explains the cuts, is small, and joins legs that share much."""
@@ -72,12 +66,7 @@ class Graphs:
         self.work += 3e5 + 12 * len(graphs) * len(self._crossings)
         return 2 * mismatch + np.log(size) + surprise, mismatch / len(self._crossings)
 
-    def _descended(
-        self,
-        ranks: np.ndarray,
-        allowed: np.ndarray,
-        met: dict[bytes, tuple[float, float, np.ndarray]],
-    ) -> np.ndarray:
+    def _descended(self, ranks: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Step to the best neighbour not yet visited, until a few steps bring nothing better."""
         best, least, failures, visited = ranks, np.inf, 0, set()
         while failures < _STEPS_UPHILL and len(visited) < _MOST_STEPS:
@@ -86,7 +75,7 @@ class Graphs:
             scores, mismatches = self._scores(graphs)
             order = np.argsort(scores, kind="stable")
             for n in order[:_KEPT_PER_STEP]:
-                met[graphs[n].tobytes()] = scores[n], mismatches[n], graphs[n].copy()
+                self._met[graphs[n].tobytes()] = scores[n], mismatches[n], graphs[n].copy()
             n = next((n for n in order if graphs[n].tobytes() not in visited), order[0])
             ranks, failures = graphs[n], failures + 1
             visited.add(ranks.tobytes())

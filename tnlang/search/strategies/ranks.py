@@ -181,7 +181,7 @@ def _refitted(run: Run, trial: Fit, larger: Fit) -> Fit:
 
 
 def _refit(goal: Goal) -> Schedule:
-    return Schedule(_REFIT_SWEEPS, 2e-4, goal.tol, cooling=TUNING.cooling)
+    return Schedule(_REFIT_SWEEPS, 2e-4, goal.tol, cooling=TUNING.far.cooling)
 
 
 def _value(model: Tensor, rank: str) -> int:

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tnlang.ir import Index, Names, Network, Node, verify
 from tnlang.model.simple_form import legs_of, separate
 from tnlang.model.unfolding import size_of
 from tnlang.transforms import moves
-
-_LARGEST_START = 12
 
 
 def of_shape(shape: Sequence[int]) -> Network:
@@ -50,6 +47,12 @@ def train(net: Network, rank: int) -> Network:
     return graph(net, [((n, n + 1), min(rank, side)) for n, side in enumerate(sides)])
 
 
+def interleaved(net: Network, rank: int) -> Network:
+    """A train whose first node holds the coarsest factor of every axis, and so on to the finest."""
+    groups = [list(filter(None, level)) for level in itertools.zip_longest(*net.output)]
+    return _joined(net, groups, [((n - 1, n), rank) for n in range(1, len(groups))])
+
+
 def tucker(net: Network, rank: int) -> Network:
     result = dense(net)
     for leg in legs_of(net):
@@ -58,16 +61,20 @@ def tucker(net: Network, rank: int) -> Network:
     return result
 
 
-def lattice(net: Network, size: float) -> Network:
+def lattice(net: Network, has_hub: bool = False) -> Network:
     """A ring of the coarsest factors of all axes, with a chain of finer ones hanging from each.
 
     Rungs join the chains of the two axes that are most alike in length: for an image, its rows
-    and columns. All edges have the largest rank, from 2 up, that stays within `size` parameters.
+    and columns.
+    With `has_hub`, one hyperedge takes the place of the ring, or of the second square of rungs.
     """
     legs = long_legs(net)
     chains = [[legs.index(leg) for leg in axis if leg in legs] for axis in net.output]
     ring = [chain[0] for chain in chains if chain]
-    pairs = list(itertools.pairwise(ring + ring[:1] * (len(ring) > 2)))
+    hub = ring if has_hub and len(ring) > 2 else []
+    pairs: list[Sequence[int]] = (
+        [hub] if hub else [*itertools.pairwise(ring + ring[:1] * (len(ring) > 2))]
+    )
     pairs += [pair for chain in chains for pair in itertools.pairwise(chain)]
     factored_axes = [axis for axis, chain in enumerate(chains) if len(chain) > 1]
     if len(factored_axes) > 1:
@@ -75,14 +82,10 @@ def lattice(net: Network, size: float) -> Network:
             itertools.combinations(factored_axes, 2),
             key=lambda axes: abs(math.log(net.shape[axes[0]] / net.shape[axes[1]])),
         )
-        pairs += zip(chains[first][1:], chains[second][1:], strict=False)
-    degrees = Counter(itertools.chain(*pairs))
-
-    def parameters(rank: int) -> int:
-        return sum(net.extents[leg] * rank ** degrees[node] for node, leg in enumerate(legs))
-
-    rank = max([2] + [r for r in range(3, _LARGEST_START) if parameters(r) <= size < math.inf])
-    return graph(net, [(pair, rank) for pair in pairs])
+        rungs = list(zip(chains[first][1:], chains[second][1:], strict=False))
+        is_square = has_hub and not hub and len(rungs) > 1
+        pairs += [sorted(rungs[0] + rungs[1]), *rungs[2:]] if is_square else rungs
+    return graph(net, [(pair, 2) for pair in pairs])
 
 
 def _joined(

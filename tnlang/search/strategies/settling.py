@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from tnlang.fitting.driver import Fit, Schedule
+from tnlang.fitting.driver import Fit
 from tnlang.ir import Network
 from tnlang.model.tensor import Tensor
 from tnlang.search.goal import Goal
@@ -15,6 +16,7 @@ from tnlang.search.moves.move import Frozen, Move
 from tnlang.search.moves.splitting import splits
 from tnlang.search.moves.tidying import balanced, merged_where_free, tidied
 from tnlang.search.moves.truncating import (
+    Truncations,
     one_slice_less,
     trimmed_ranks,
     truncated,
@@ -24,7 +26,7 @@ from tnlang.search.moves.whitening import Metric
 from tnlang.search.run import Run, labelled
 from tnlang.search.tuning import TUNING
 
-Sites = Callable[[Frozen, Network], Iterable[Site]]
+Sites = Callable[[Frozen, Network], list[Site]]
 
 _MOST_PAIRS = 120
 
@@ -42,25 +44,25 @@ def all_sites(frozen: Frozen, net: Network) -> list[Site]:
     return list(dict.fromkeys([*pairs, *bond_sites(frozen, net)]))
 
 
-def refitted(run: Run, tensor: Tensor, change: str, goal: Goal) -> Fit:
-    """A short fit after a move."""
-    start = balanced(tidied(tensor, run.task.frozen), run.task.frozen)
-    return run.fit(start, change, Schedule(6, 1e-3, goal.tol, cooling=TUNING.cooling))
+def refitted(run: Run, tensor: Tensor, change: str, goal: Goal, is_near: bool = False) -> Fit:
+    """A fit after a move: short on the way to the goal, and longer near it."""
+    start, schedule = balanced(tidied(tensor, run.task.frozen), run.task.frozen), TUNING.far
+    if is_near:
+        schedule = TUNING.near if run.task.goal.is_lossy else TUNING.near_exact
+    # A compression goes on past its tolerance, since what it has to spare can be cut.
+    return run.fit(start, change, schedule._replace(tol=None if goal.is_lossy else goal.tol))
 
 
 def annealed(run: Run, model: Fit) -> Fit:
     """Fit at length. Networks with loops go on gaining for hundreds of sweeps."""
-    schedule = Schedule(30, 2e-5, cooling=TUNING.annealing)
-    refit = run.record(run.fit(balanced(model, run.task.frozen), "refit", schedule))
+    refit = run.record(run.fit(balanced(model, run.task.frozen), "refit", TUNING.annealing))
     return min(refit, model, key=lambda each: (run.task.goal.rank(each), each.error))
 
 
-def settle(
-    run: Run, model: Fit, goal: Goal, sites: Sites = all_sites, may_split: bool = True
-) -> Fit:
+def settle(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
     """Bring a model to the edge of the goal, from either side."""
     grown = grow(run, model, goal, sites)
-    smaller = shrink(run, grown, goal, may_split)
+    smaller = shrink(run, grown, goal)
     has_room = smaller is not grown and not goal.is_reached(smaller)
     return grow(run, smaller, goal, sites) if has_room else smaller
 
@@ -70,15 +72,15 @@ def grow(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
     best, failures = model, 0
     while not goal.is_reached(model) and failures < TUNING.patience and run.may_go_on:
         room = goal.budget - model.parameters
-        moves = increments(run, model, sites(run.task.frozen, model.network), room)
-        if not moves:
-            break
         # A structure is best found one move at a time; a compression can take several at once.
-        is_lossy = goal.has_tol and not goal.is_exact and model.held_out_error is None
-        wanted = goal.size_needed(model) - model.parameters if is_lossy else room
-        is_careful = goal.is_exact or goal.is_loss or model.held_out_error is not None
-        wanted = 0 if is_careful else min(wanted, room, TUNING.size_step * model.parameters)
-        model = run.record(refitted(run, *_enlarged(run, model, moves, wanted), goal))
+        wanted = min(goal.size_needed(model) - model.parameters, room) if goal.is_lossy else 0
+        most = min(room, max(2 * wanted, TUNING.least_step * model.parameters)) if wanted else room
+        at = sites(run.task.frozen, model.network)
+        if not (moves := increments(run, model, at, most) or increments(run, model, at, room)):
+            break
+        larger = _enlarged(run, model, moves, min(wanted, TUNING.size_step * model.parameters))
+        is_near = goal.tol == run.task.goal.tol and 0 < wanted < TUNING.size_step * model.parameters
+        model = run.record(refitted(run, *larger, goal, is_near))
         best, failures = (model, 0) if goal.is_progress(model, best) else (best, failures + 1)
     return best
 
@@ -86,7 +88,7 @@ def grow(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
 def _enlarged(run: Run, model: Tensor, moves: list[Move], wanted: float) -> tuple[Tensor, str]:
     """Make the best move that keeps sweeps quick, and nearly as good ones on other nodes."""
     task, made = run.task, list[Move]()
-    limit = TUNING.longest_sweep + 30 * task.least_sweep
+    limit = max(TUNING.longest_sweep, 2 * task.objective_for(model).sweep_cost(model.network))
     for move in moves:
         is_apart = all({*move.nodes}.isdisjoint(other.nodes) for other in made)
         is_wanted = move.parameters <= wanted and move.price > 0.4 * moves[0].price
@@ -101,13 +103,13 @@ def _enlarged(run: Run, model: Tensor, moves: list[Move], wanted: float) -> tupl
     return model, made[0].change if len(made) == 1 else f"grow {len(made)} bonds"
 
 
-def shrink(run: Run, model: Fit, goal: Goal, may_split: bool = True) -> Fit:
+def shrink(run: Run, model: Fit, goal: Goal) -> Fit:
     """Truncate, split and merge for as long as the goal prefers the result.
 
     Effort does not end it while the model is over the budget.
     """
     while run.may_go_on or (model.parameters > goal.budget and not run.is_late):
-        if (smaller := _smaller(run, model, goal, may_split)) is None:
+        if (smaller := _smaller(run, model, goal)) is None:
             merged = merged_where_free(model, run.task.frozen)
             if merged is model:
                 break
@@ -117,45 +119,34 @@ def shrink(run: Run, model: Fit, goal: Goal, may_split: bool = True) -> Fit:
     return model
 
 
-def _smaller(run: Run, model: Fit, goal: Goal, may_split: bool) -> Fit | None:
+def _smaller(run: Run, model: Fit, goal: Goal) -> Fit | None:
     """The first of a few smaller models that the goal prefers once it is refitted."""
-    task, is_over = run.task, model.parameters > goal.budget
-    if not (is_over or goal.is_reached(model) or model.held_out_error is not None):
+    cuts, is_over = run.task.cuts, model.parameters > goal.budget
+    if not (is_over or goal.is_reached(model) or goal.is_validated):
         return None
-    run.spent += task.effort_of(model.network, 2)
-    options = _decrements(
-        balanced(model, task.frozen), task.frozen, goal, goal.slack(model), may_split
-    )
-    if is_over:
-        return next((refitted(run, *option, goal) for option in options), None)
-    if task.cuts is not None and goal.tol <= task.goal.tol:
-        options = (option for option in options if not task.cuts.falls_short(option[0].network))
-    schedule = Schedule(60, 1e-4, goal.tol, give_up=True, cooling=((0.1, 15),))
-    for smaller, change in itertools.islice(options, 3 if goal.is_exact else 2):
-        if run.may_go_on:
-            fit = run.fit(tidied(smaller, task.frozen), change, schedule)
+    start = balanced(model, run.task.frozen)
+    truncations, moves = decrements(run, start)
+    ranks = trimmed_ranks(start, truncations, goal.slack(model), goal.budget)
+    if sum([start.network.extents[bond] - rank for bond, rank in ranks.items()]) > 1:
+        trim = partial(truncated, truncations, ranks)
+        saved = start.parameters - trim(start).parameters
+        moves.insert(moves[0].parameters > saved, Move("cut several slices", (), saved, 0, trim))
+    options = ((move.apply(start), move.change) for move in moves)
+    if cuts is not None and not is_over:
+        options = (option for option in options if not cuts.falls_short(option[0].network))
+    for option in itertools.islice(options, 1 if goal.is_lossy else TUNING.patience):
+        if is_over or run.may_go_on:
+            fit = refitted(run, *option, goal, is_near=True)
             if goal.prefers(fit, model):
                 return fit
     return None
 
 
-def _decrements(
-    model: Tensor, frozen: Frozen, goal: Goal, slack: float, may_split: bool
-) -> Iterator[tuple[Tensor, str]]:
-    """Smaller models: the one with every slice gone that can be spared, then single moves."""
-    metric, net = Metric(model), model.network
+def decrements(run: Run, model: Tensor) -> tuple[Truncations, list[Move]]:
+    """How a balanced model's bonds can be cut, and its single cuts and splits, cheapest first."""
+    metric, net, frozen = Metric(model), model.network, run.task.frozen
+    run.spent += run.task.effort_of(net, 2) / 2
     truncations = truncations_of(metric, frozen.free_bonds(net))
-    moves = one_slice_less(model, truncations)
-    if may_split:
-        moves += [split for node in frozen.free_nodes(net) for split in splits(metric, node)]
-    moves.sort(key=lambda move: move.price)
-    ranks = trimmed_ranks(model, truncations, slack, goal.budget)
-    if sum([net.extents[bond] - rank for bond, rank in ranks.items()]) > 1:
-        trimmed = truncated(truncations, ranks, model)
-        if (
-            moves[0].change != "split a node"
-            or trimmed.parameters < model.parameters - moves[0].parameters
-        ):
-            yield trimmed, f"cut {len(ranks)} bonds" if len(ranks) > 1 else "cut a bond"
-    for move in moves:
-        yield move.apply(model), move.change
+    moves = [split for node in frozen.free_nodes(net) for split in splits(metric, node)]
+    moves += one_slice_less(model, truncations)
+    return truncations, sorted(moves, key=lambda move: move.price)

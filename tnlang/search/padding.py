@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.objective import Objective
 from tnlang.ir import Computed, Index, Names, Network, Node, apply, position, verify
@@ -34,9 +35,14 @@ def _padded_length(length: int) -> int:
     return next(n for n in range(length, 2 * length) if has_no_prime_above(5, n))
 
 
-def padded(objective: Objective, shape: tuple[int, ...]) -> Objective:
-    """An array's objective at a larger shape. The new entries are free, and start as the last."""
-    array = objective.data.dense
+def is_plain_array(objective: Objective) -> bool:
+    """Whether it is plain least squares on a whole array, which can be padded or decomposed."""
+    return isinstance(objective.data, ArrayData) and not (objective.loss or any(objective.prior))
+
+
+def padded(objective: Objective) -> Objective:
+    """An array's objective at its padded shape. The new entries are free, and start as the last."""
+    array, shape = objective.data.dense, padded_shape(objective.data.shape)
     assert array is not None
     widths = [(0, new - old) for new, old in zip(shape, array.shape, strict=True)]
     gaps = np.flatnonzero(np.pad(np.zeros(array.shape, bool), widths, constant_values=True))
