@@ -1,4 +1,4 @@
-"""Tensors that can only be sampled. `OTHERS` took no part in the choice of methods and constants."""
+"""Tensors that can only be sampled. `OTHERS` took no part in choosing methods or constants."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -8,6 +8,7 @@ from .errors import Error as Error
 from .errors import LimitError as LimitError
 from .errors import SpecError as SpecError
 from .fitting import Entries as Entries
+from .fitting import Function as Function
 from .fitting import Loss as Loss
 from .fitting import Samples as Samples
 from .fitting import fit as fit

@@ -1,6 +1,6 @@
 """Fitting networks to data: loops that alternate transforms and compiled kernels."""
 
 from tnlang.fitting.fit import fit
-from tnlang.fitting.targets import Entries, Loss, Samples
+from tnlang.fitting.targets import Entries, Function, Loss, Samples
 
-__all__ = ["Entries", "Loss", "Samples", "fit"]
+__all__ = ["Entries", "Function", "Loss", "Samples", "fit"]

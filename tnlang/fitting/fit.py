@@ -16,6 +16,7 @@ from tnlang.errors import DataError
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.driver import Fit, Schedule, improve, judge
+from tnlang.fitting.functions import FunctionJob, fit_function, refuse_options
 from tnlang.fitting.intake import as_array_if_small, as_entries, check_target, objective_for
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import (
@@ -30,7 +31,7 @@ from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stages import Stages
 from tnlang.fitting.stopping import EXACT
-from tnlang.fitting.targets import Loss
+from tnlang.fitting.targets import Function, Loss
 from tnlang.ir import Network
 from tnlang.model.intake import check_number, input_arrays
 from tnlang.model.model import Model, with_shapes
@@ -67,9 +68,10 @@ def fit(
     """Find the arrays that bring a network closest to a target.
 
     `target` is an array, in which NaN or masked entries are missing, or else `Entries`, `Samples`,
-    a `Model` or a `Loss`. Inputs named in `fixed` keep those arrays, and those in `init` start from
-    them. `weights` multiply each observation's loss. Where data are missing, a prior is learnt,
-    unless `ridge` gives a fixed penalty; `smooth` names axes along which neighbours are alike.
+    a `Model`, a `Loss` or a `Function`. Inputs named in `fixed` keep those arrays, and those in
+    `init` start from them. `weights` multiply each observation's loss. Where data are missing, a
+    prior is learnt, unless `ridge` gives a fixed penalty; `smooth` names axes along which
+    neighbours are alike.
 
     The fit stops early once the relative error is at most `tol`, or after `time_limit` seconds. It
     tries up to `restarts` further starts, on `executor` if there is one; by default, as many as the
@@ -82,6 +84,10 @@ def fit(
     """
     check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
     restarts = None if restarts is None else whole_number("restarts", restarts, least=0)
+    if isinstance(target, Function):
+        refuse_options(weights=weights, ridge=ridge, smooth=smooth)
+        job = FunctionJob(target, tol, time_limit, seed, executor, progress)
+        return fit_function(job, net, fixed, init, restarts, fit)
     seed, deadline = check_options(seed, time_limit, executor, progress)
     with within_memory():
         objective, net, start = _prepared(target, net, fixed, init, weights, ridge)

@@ -10,7 +10,8 @@ from tnlang.fitting.objective import Objective
 from tnlang.model.model import Model
 from tnlang.model.simple_form import scaled
 
-_CAUSES = {
+CAUSES = {
+    "max_calls": "the calls ran out",
     "time_limit": "the time limit ran out",
     "interrupted": "it was interrupted",
     "boundary": "the fit stopped at the edge of the loss's domain",
@@ -33,17 +34,10 @@ def finish(objective: Objective, fit: Fit, tol: float | None, error: float | Non
 
     The error is computed anew, unless it is given.
     """
-    whole, reason = objective.on_all_data(), fit.reason
+    whole = objective.on_all_data()
     error = whole.error(fit) if error is None else error
-    met_goal = bool(tol is None or error <= tol)
-    doubts = _doubts(objective, fit, error)
-    if not met_goal:
-        reason = reason if reason in _CAUSES else "tol_not_met"
-        cause = _CAUSES.get(reason, "no better model was found")
-        doubts.append(f"the error {error:.3g} is above the tolerance {tol:.3g}: {cause}")
-    elif reason == "boundary":
-        doubts.append(f"{_CAUSES[reason]}, and the model may be far from the best one inside it")
-    for doubt in doubts:
+    reason, met_goal, doubts = judged_against(tol, error, fit.reason)
+    for doubt in _doubts(objective, fit, error) + doubts:
         warnings.warn(doubt, stacklevel=3)
     return Model(
         fit.network,
@@ -54,6 +48,16 @@ def finish(objective: Objective, fit: Fit, tol: float | None, error: float | Non
         met_goal=met_goal,
         history=fit.history,
     )
+
+
+def judged_against(tol: float | None, error: float, reason: str) -> tuple[str, bool, list[str]]:
+    """The stop reason to report, whether the goal was met, and any warning."""
+    if tol is not None and not error <= tol:
+        cause = CAUSES.get(reason, "no better model was found")
+        doubt = f"the error {error:.3g} is above the tolerance {tol:.3g}: {cause}"
+        return reason if reason in CAUSES else "tol_not_met", False, [doubt]
+    doubt = f"{CAUSES['boundary']}, and the model may be far from the best one inside it"
+    return reason, True, [doubt] * (reason == "boundary")
 
 
 def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:

@@ -8,9 +8,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tnlang.checks import whole_number
 from tnlang.errors import DataError
 from tnlang.fitting.validation import position_strides
 from tnlang.model.intake import as_coordinates, as_floats, as_shape
+from tnlang.model.model import Model
 
 
 class Entries:
@@ -105,3 +107,43 @@ class Loss:
 
     def __repr__(self) -> str:
         return f"<Loss of a tensor of shape {self.shape}>"
+
+
+class Function:
+    """A tensor that is only sampled: `f` takes positions of shape (count, order), from 0.
+
+    A fit asks for at most `max_calls` entries. The values are kept here, so none is asked for
+    twice, even by a later fit. `positions` are places that must not be missed, such as narrow
+    peaks. `model` is the latest fit's, also if that ended in an exception.
+
+    >>> Function(lambda i: 1 / (1 + i.sum(axis=1)), shape=(10, 10, 10))
+    <Function of shape (10, 10, 10): 0 calls>
+    """
+
+    def __init__(
+        self,
+        f: Callable[[np.ndarray], ArrayLike],
+        shape: Sequence[int],
+        max_calls: int | None = None,
+        *,
+        positions: ArrayLike | None = None,
+    ) -> None:
+        if not callable(f):
+            raise DataError(f"a Function needs a function, not a {type(f).__name__}")
+        self.f, self.shape = f, as_shape(shape, "a Function")
+        if not self.shape or max(self.shape) > 2**62:
+            raise DataError(f"a Function needs one axis or more, each up to 2**62, not {shape!r}")
+        self.max_calls = None if max_calls is None else whole_number("max_calls", max_calls)
+        rows = np.zeros((0, len(self.shape))) if positions is None else positions
+        self.positions = as_coordinates(rows, self.shape).T
+        self.model: Model | None = None
+        self._values: dict[Any, complex] = {}
+        self._precision = float(np.finfo(float).eps)
+
+    @property
+    def calls(self) -> int:
+        """How many entries `f` has given."""
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"<Function of shape {self.shape}: {self.calls:,} calls>"

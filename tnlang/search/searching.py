@@ -16,6 +16,7 @@ from tnlang.errors import DataError
 from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.driver import Fit, Schedule
+from tnlang.fitting.functions import FunctionJob, refuse_options
 from tnlang.fitting.intake import as_entries, objective_for
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import (
@@ -28,11 +29,13 @@ from tnlang.fitting.options import (
 from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stopping import OutOfTime, until
+from tnlang.fitting.targets import Function
 from tnlang.ir import Network, bind_shapes, evaluate
 from tnlang.model.intake import input_arrays
 from tnlang.model.model import Model
 from tnlang.model.tensor import Tensor
 from tnlang.progress import Progress, ProgressCallback
+from tnlang.search.functions import search_function
 from tnlang.search.goal import judged_error
 from tnlang.search.moves.tidying import tidied
 from tnlang.search.outset import Outset, goal_for
@@ -78,6 +81,10 @@ def search(
     >>> search(data, tol=1e-6).network.num_parameters
     32
     """
+    if isinstance(target, Function):
+        refuse_options(weights=weights, ridge=ridge, smooth=smooth)
+        job = FunctionJob(target, tol, time_limit, seed, executor, progress)
+        return search_function(job, net, budget, method, factor_legs, fixed, search)
     seed, deadline = check_options(seed, time_limit, executor, progress)
     with within_memory():
         objective, rng = (

@@ -1,0 +1,137 @@
+"""Sweeping a cross on one tree, with rising ranks, until its error is small enough."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tnlang.fitting.data.function import Calls
+from tnlang.fitting.solvers.cross.checks import Sample, climbed, diagonal, fresh_sample, misfits
+from tnlang.fitting.solvers.cross.interpolation import Cross
+from tnlang.model.tensor import Tensor
+from tnlang.model.trees import Tree
+from tnlang.transforms.rebuilding import with_ranks
+
+_FIRST_RANK, _IDLE_SWEEPS, _LEAST_SAMPLE = 3, 3, 20
+# A node's first threshold, as a share of the error that is aimed at.
+_FIRST_THRESHOLD = 0.6
+# So many of a sample's worst entries guide the next sweep.
+_HINTS = 3
+# An entry must be put right if it is this many times worse than the error.
+_FAR_WORSE = 1000
+# The least threshold and the least error that is aimed at, in units of the values' rounding.
+_LEAST_THRESHOLD, _LEAST_AIM = 16, 32
+
+
+class Estimate(NamedTuple):
+    """A tensor on a tree, and entries that were drawn after it was made."""
+
+    tensor: Tensor
+    tree: Tree
+    sample: Sample
+    error: float
+
+
+def nothing_yet(tree: Tree, sample: Sample) -> Estimate:
+    """The tensor of zeros."""
+    net = with_ranks(tree.network, dict.fromkeys(tree.up.values(), 1))
+    zeros = Tensor(net, {name: np.zeros(shape) for name, shape in net.inputs.items()})
+    return Estimate(zeros, tree, sample, float(sample.values.any()))
+
+
+def sample_size(tensor: Tensor) -> int:
+    """For an error that is to be reported."""
+    return min(200 + tensor.parameters // 20, 4000)
+
+
+class Refinement:
+    """`reason` is None for as long as another step may help."""
+
+    def __init__(
+        self,
+        calls: Calls,
+        tree: Tree,
+        scouts: Sample,
+        seeds: np.ndarray,
+        aim: float,
+        rng: np.random.Generator,
+        limits: Mapping[str, int] | None = None,
+    ) -> None:
+        """`seeds` are positions that must come out right, and `limits` the highest ranks."""
+        self._calls, self._seeds, self._rng = calls, seeds, rng
+        self._aim = max(aim, _LEAST_AIM * calls.precision)
+        self._limits = limits or dict.fromkeys(tree.up.values(), 2**31)
+        self._cross = Cross(calls, tree, calls.peak, rng)
+        self.latest = nothing_yet(tree, scouts)
+        self.reason: str | None = None
+        self._rank = self._affordable(0, _FIRST_RANK, self._limits)
+        self._threshold = min(_FIRST_THRESHOLD * self._aim, 0.1)
+        self._suspects, self._hints = seeds[:0], scouts.positions[:_HINTS]
+        self._misses = self._stalls = self._idle = self._largest = 0
+
+    def step(self) -> None:
+        before = self.latest
+        most = {edge: min(self._rank, limit) for edge, limit in self._limits.items()}
+        threshold = max(self._threshold, _LEAST_THRESHOLD * self._calls.precision)
+        tensor, short = self._cross.sweep(
+            most, threshold, before.sample.typical, self._suspects, self._hints
+        )
+        for count in (sample_size(tensor) // 4, sample_size(tensor)):
+            count = min(count, max(self._calls.left, _LEAST_SAMPLE))
+            sample = fresh_sample(self._calls, tensor, before.tree, count, self._rng)
+            residuals = sample.residuals(tensor)
+            if (error := float(np.linalg.norm(residuals))) > self._aim:
+                break
+        self.latest = Estimate(tensor, before.tree, sample, error)
+        worst = sample.positions[np.argsort(-residuals)]
+        self._hints, self._suspects = worst[:_HINTS], self._misfits(worst)
+        if error <= self._aim and not len(self._suspects):
+            self.reason = "tol"
+        elif any(self._rank < self._limits[edge] for edge in short):
+            self._rank = self._affordable(self._rank, 2 * self._rank, short)
+        else:
+            self._press_on(worst, has_gained=error < before.error / 2, is_limited=bool(short))
+        self._largest = max(self._largest, tensor.parameters)
+
+    def _misfits(self, worst: np.ndarray) -> np.ndarray:
+        """A few positions that are far worse than the error suggests."""
+        (tensor, _, sample, error), calls, points = self.latest, self._calls, self._seeds
+        if error <= self._aim:
+            # Where sweeps have missed entries before, there are likely to be more.
+            count = 2 * tensor.parameters if self._misses else len(worst) // 2
+            tops = climbed(calls, tensor, worst, self._rng)
+            near = self._cross.near_pivots(min(count, calls.left // 2))
+            points = np.vstack([points, tops, near, calls.peak, diagonal(tensor.shape)])
+        if not len(points):
+            return points
+        sizes, level = misfits(calls, tensor, points, sample.typical), max(error, self._aim)
+        order = np.argsort(-sizes)[: 2 + 2 * self._misses + len(self._seeds) // 20]
+        return np.asarray(points[order[sizes[order] > min(_FAR_WORSE * level, math.sqrt(level))]])
+
+    def _affordable(self, old: int, new: int, edges: Collection[str]) -> int:
+        """A higher rank for some edges: `new`, or less if the calls would not finish the sweep."""
+        net = self.latest.tensor.network
+
+        def parameters(rank: int) -> int:
+            extents = net.extents | {edge: min(rank, self._limits[edge]) for edge in edges}
+            return sum([math.prod([extents[i] for i in node.indices]) for node in net.nodes])
+
+        while new > old + 1 and 2 * parameters(new) - parameters(old) > self._calls.left:
+            new -= 1
+        return new
+
+    def _press_on(self, worst: np.ndarray, has_gained: bool, is_limited: bool) -> None:
+        """No node wants a higher rank that it may have, and yet some entries are wrong."""
+        tensor, _, _, error = self.latest
+        self._idle = 0 if has_gained or tensor.parameters > self._largest else self._idle + 1
+        if self._idle >= (1 if is_limited else _IDLE_SWEEPS):
+            self.reason = "tol" if error <= self._aim else "converged"
+        self._misses += len(self._suspects) > 0 or error > _FAR_WORSE * self._aim
+        if error > self._aim:
+            self._stalls += not has_gained
+            self._suspects = np.vstack([self._suspects, worst[: self._stalls]])
+        if not has_gained or error < 10 * self._aim:
+            self._threshold *= min(max(self._aim / (error or 1) / 2, 0.1), 0.5)
