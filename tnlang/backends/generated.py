@@ -26,6 +26,7 @@ from tnlang.planning.steps import Step, Tensor, fuse_runs, run_of
 _LARGEST_FLAT_GATHER = 256
 _SMALLEST_LOOPED_SUM = 12  # elements in each turn
 _MOST_ONES = 2**14
+_LARGEST_NUMBERED = 2**18  # elements; finding a diagonal's positions numbers all of them
 _LARGEST_KEPT_BLOCK = 2**28  # bytes
 
 
@@ -156,7 +157,8 @@ class _Writer:
 
     def statement(self, step: Step, call: Call) -> str:
         kind, views, result, equation = call.instruction
-        if kind == "copy" and (gather := self.gather(step)):
+        only_moves = len(views) == 1 and step.labels == set(step.result.layout)
+        if only_moves and kind != "scatter" and (gather := self.gather(step)):
             return gather
         if kind == "einsum" and (summation := self.summation(step)):
             return summation
@@ -175,13 +177,14 @@ class _Writer:
         return f"{out}[...] = {listed}"
 
     def gather(self, step: Step) -> str | None:
-        """A copy with short runs as `take` with stored indices, if that is quicker."""
+        """A diagonal, or a copy with short runs, as `take` with stored indices, if that is quicker."""
         (slot, source), (made, result) = step.operands[0], step.result
         size = self.plan.piece.size
         copy_time, gather_time = costs.copy_times(self.plan.piece, source, result)
-        if copy_time <= gather_time:
+        is_diagonal = len(set(source)) < len(source)
+        if copy_time <= gather_time or (is_diagonal and size(source) > _LARGEST_NUMBERED):
             return None
-        if size(result) <= _LARGEST_FLAT_GATHER:
+        if size(result) <= _LARGEST_FLAT_GATHER or is_diagonal:
             indices, out = self.positions(source, result), self.view(made, View((size(result),)))
             return f"{self.whole(slot)}.take({self.constant(indices)}, None, {out}, 'clip')"
         runs = fuse_runs(result, [source])
