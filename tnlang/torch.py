@@ -158,11 +158,12 @@ class TensorNetworkLinear(torch.nn.Module):
 
     def _traceable_product(self, features: torch.Tensor) -> torch.Tensor:
         dtype, device = torch.float32, features.device
-        for array in (*self.cores, features):
+        given = [self.cores[n] for n in range(len(self.cores))] + [features]  # PyTorch 2.8 needs it
+        for array in given:
             dtype = torch.promote_types(dtype, array.dtype)
         if any(constant.is_complex() for constant in self._constants):
             dtype = torch.promote_types(dtype, torch.complex64)
-        arrays = [array.to(dtype) for array in (*self.cores, features)]
+        arrays = [array.to(dtype) for array in given]
         arrays += [constant.to(device, dtype) for constant in self._constants]
         return _TORCH.without_autocast(device, self._traceable.run, arrays, _TORCH)
 
