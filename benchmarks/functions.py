@@ -2,9 +2,9 @@
 
     python benchmarks/functions.py [--others] [--no-peer] [--seed N] [PATTERN ...]
 
-teneva is given long axes as binary digits, in the better of two orders, and a complex function as
-one more axis of two parts. It stops as soon as it is within `tol` on entries that cost it no calls.
-It is then rounded as far as stays within `tol` on them.
+teneva is given long axes as binary digits, and a complex function as one more axis of two parts. It
+stops as soon as it is within `tol` on entries that cost it no calls, and is then rounded as far as
+stays so. Each row shows the best of its settings and of two orders of the digits.
 """
 
 import argparse
@@ -20,6 +20,8 @@ import tnlang as tn
 
 TOLERANCES = (1e-4, 1e-8, 1e-12)
 MOST_PEER_CALLS = 500_000
+# The first rank, and what each half of a sweep adds.
+PEER_SETTINGS = ((4, 3), (4, 1), (1, 1))
 
 
 class Result(NamedTuple):
@@ -85,7 +87,7 @@ def rounded_train(cores, tol):
     return [arrays[0][None], *arrays[1:-1], arrays[-1][..., None]]
 
 
-def peer(problem, tol, seed, digits, start_rank=1, rise=1):
+def peer(problem, tol, seed, digits, start_rank, rise, most_calls):
     import teneva
 
     axes, strides, sizes = np.array(digits).T
@@ -108,24 +110,44 @@ def peer(problem, tol, seed, digits, start_rank=1, rise=1):
         found = part(0) + 1j * part(1) if is_complex else part()
         return error_of(lambda _: found, positions, values)
 
-    start = time.perf_counter()
-    cores = teneva.cross(
+    def is_done(cores, *_):
+        start = time.perf_counter()
+        sweeps.append((error(cores, *known), teneva.copy(cores)))
+        f.seconds += time.perf_counter() - start
+        return bool(sweeps[-1][0] <= tol)
+
+    sweeps, start = [], time.perf_counter()
+    last = teneva.cross(
         real,
         teneva.rand([*sizes, *[2] * is_complex], start_rank, seed=seed),
-        m=MOST_PEER_CALLS,
+        m=most_calls * (1 + is_complex),
         dr_min=rise,
         dr_max=rise,
         cache={},
         m_cache_scale=math.inf,
         nswp=100,
-        cb=lambda cores, *_: bool(error(cores, *known) <= tol),
+        cb=is_done,
     )
     seconds = time.perf_counter() - start - f.seconds
+    reached, cores = min([*sweeps, (error(last, *known), last)], key=lambda sweep: sweep[0])
     for share in (2, 1, 0.5, 0.25, 0.1, 0.01):
         rounded = rounded_train(cores, share * tol)
-        if error(rounded, *known) <= max(tol, 1.1 * error(cores, *known)):
+        if error(rounded, *known) <= max(tol, 1.1 * reached):
             break
     return Result(f.calls(), sum(core.size for core in rounded), error(rounded, *tested), seconds)
+
+
+def best_peer(problem, tol, seed):
+    """A setting stops at the calls of the best so far. If the first fails, no other is tried."""
+    results = []
+    for setting in PEER_SETTINGS:
+        for digits in digit_orders(problem.shape):
+            most = min([MOST_PEER_CALLS] + [r.calls for r in results if r.error <= 3 * tol])
+            results.append(peer(problem, tol, seed, digits, *setting, most))
+        best = min(results, key=lambda result: (max(result.error, 3 * tol), result.calls))
+        if best.error > 3 * tol:
+            break
+    return best
 
 
 def main():
@@ -141,8 +163,7 @@ def main():
         for tol in TOLERANCES * any(part in name for part in options.patterns or [""]):
             results = [ours(problem, tol, options.seed)]
             if not options.no_peer:
-                tried = [peer(problem, tol, options.seed, d) for d in digit_orders(problem.shape)]
-                results.append(min(tried, key=lambda r: (max(r.error, 3 * tol), r.calls)))
+                results.append(best_peer(problem, tol, options.seed))
                 rows.append((problem.suits_a_train, *results))
             print(f"{name:28} {tol:5.0e}", *results, sep=" ", flush=True)
     for title, chosen in (("suit a train", [row for row in rows if row[0]]), ("all", rows)):

@@ -70,7 +70,10 @@ class Refinement:
         self._rank = self._affordable(0, _FIRST_RANK, self._limits)
         self._threshold = min(_FIRST_THRESHOLD * self._aim, 0.1)
         self._suspects, self._hints = seeds[:0], scouts.positions[:_HINTS]
-        self._misses = self._stalls = self._idle = self._largest = 0
+        # How many sweeps left half the digits wrong somewhere, though no node saw it; how many did
+        # not halve the error; and how many of those in a row did not even raise a rank.
+        self._misses = self._stalls = self._idle = 0
+        self._largest = 0
 
     def step(self) -> None:
         before = self.latest
@@ -108,6 +111,7 @@ class Refinement:
         if not len(points):
             return points
         sizes, level = misfits(calls, tensor, points, sample.typical), max(error, self._aim)
+        self._misses += error <= self._aim and sizes.max() > math.sqrt(level)
         order = np.argsort(-sizes)[: 2 + 2 * self._misses + len(self._seeds) // 20]
         return np.asarray(points[order[sizes[order] > min(_FAR_WORSE * level, math.sqrt(level))]])
 
@@ -129,7 +133,7 @@ class Refinement:
         self._idle = 0 if has_gained or tensor.parameters > self._largest else self._idle + 1
         if self._idle >= (1 if is_limited else _IDLE_SWEEPS):
             self.reason = "tol" if error <= self._aim else "converged"
-        self._misses += len(self._suspects) > 0 or error > _FAR_WORSE * self._aim
+        self._misses += error > math.sqrt(self._aim)
         if error > self._aim:
             self._stalls += not has_gained
             self._suspects = np.vstack([self._suspects, worst[: self._stalls]])
