@@ -20,9 +20,9 @@ from tnlang.model.tensor import Tensor
 from tnlang.search.moves.move import Frozen
 from tnlang.search.moves.tidying import merged_where_free, tidied
 from tnlang.search.outset import Outset
+from tnlang.search.padding import cropped
 from tnlang.search.restating import restated
 from tnlang.search.strategies import seeds
-from tnlang.search.strategies.padding import cropped
 from tnlang.syntax import NetworkLike, as_network
 
 # A cross with this many times the budget knows the function well enough to be cut down to it.
@@ -51,7 +51,7 @@ def search_function(
         options = {"budget": budget, "method": method, "factor_legs": factor_legs, "fixed": fixed}
         refit = partial(search, net=spec, seed=job.seed, executor=job.executor, **options)
         return job.through_a_tree(net, refit, True, most)
-    may_factor = Outset(seeds.of_shape(shape), False, method, factor_legs).may_factor
+    may_factor = Outset(seeds.of_shape(shape), False, method, factor_legs, (), False).may_factor
     if method != "auto" or fixed:
         raise DataError(
             f"{'fixed' if fixed else f'method={method!r}'} needs a spec, for a Function"
