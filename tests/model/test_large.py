@@ -9,7 +9,7 @@ import pytest
 import tnlang as tn
 from tests.model.samples import drawn, relative
 from tnlang import DataError, LimitError, Model
-from tnlang.formats import cp, grid, hierarchical, ring, tt, tt_matrix
+from tnlang.formats import cp, dense, grid, hierarchical, ring, tt, tt_matrix
 
 
 def ranks(model):
@@ -93,6 +93,15 @@ def test_rounding_a_product_never_forms_its_cores():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * product.parameters / 3
+
+
+def test_a_train_matrix_is_not_expanded_to_meet_a_long_axis():
+    matrix = drawn(tt_matrix((2,) * 18, (2,) * 18, 2))
+    x = np.random.default_rng(0).standard_normal((1, 2**18))
+    net = dense(x.shape)
+    wanted = (matrix.transpose() @ x.T).T
+    for found in (matrix.predict(x), x @ matrix, Model(net, dict.fromkeys(net.inputs, x)) @ matrix):
+        assert relative(np.asarray(found), wanted) < 1e-13
 
 
 def test_a_product_is_independent_of_its_factors_and_follows_its_own_arrays():

@@ -104,7 +104,7 @@ def test_entries_and_gauges_and_types(a):
     check(a.at(np.array(list(np.ndindex(a.shape)), int)), x.ravel(), a)
     check(a.astype(complex), x, a)
     single = a.astype(np.complex64)
-    assert (single + 2 * single).to_dense().dtype == np.complex64 or not a.arrays
+    assert (single * single + 2 * single).to_dense().dtype == np.complex64 or not a.arrays
     np.testing.assert_allclose(single.to_dense(), x, 0, 1e-4 * gross(a))
 
 

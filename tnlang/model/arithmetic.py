@@ -19,13 +19,13 @@ from tnlang.model.blocks import (
     tensor_of,
     with_ranks_of,
 )
-from tnlang.model.editing import Editor, beside, plain
+from tnlang.model.editing import Editor, beside, plain, refined
 from tnlang.model.magnitudes import times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.sites import Sites, sites_on
 from tnlang.model.tensor import Tensor, copied
 from tnlang.model.trees import connected
-from tnlang.model.unformed import Unformed, direct_sum, terms_of
+from tnlang.model.unformed import Unformed, direct_sum, evened, terms_of
 from tnlang.transforms.rebuilding import rebuilt, with_ranks
 
 # A tensor is laid on a tree of another graph while that makes it at most so many times as large
@@ -65,10 +65,8 @@ def add(first: Tensor, second: Tensor) -> Tensor:
     first, second = plain(first), plain(second)
     net, other = first.network, second.network
     if _graph(net) == _graph(other) and connected(net) is net:
-        terms = first, second
-        if not any(isinstance(term, Unformed) for term in terms) and (
-            first.parameters + second.parameters < _SMALL_CORES * len(net.nodes)
-        ):
+        are_formed = not (isinstance(first, Unformed) or isinstance(second, Unformed))
+        if are_formed and first.parameters + second.parameters < _SMALL_CORES * len(net.nodes):
             return _formed_sum(net, blocks_of(first), blocks_of(second))
         bonds = [index.name for index in net.indices if index.kind != "leg"]
         total = with_ranks(net, {bond: net.extents[bond] + other.extents[bond] for bond in bonds})
@@ -123,6 +121,11 @@ class _Pair:
     """Two plain tensors that share all their axes, or the last of one and first of the other."""
 
     def __init__(self, first: Tensor, second: Tensor, axes: int | None = None) -> None:
+        if axes is not None:  # or nodes of the second would be merged, with all their other legs
+            net = second.network
+            first = refined(
+                first, axes, [net.extents[i] for axis in net.output[:axes] for i in axis]
+            )
         self._first, self.host = first, connected(first.network)
         count = len(second.network.output) if axes is None else axes
         shared = self.host.output[len(self.host.output) - count :]
@@ -144,11 +147,8 @@ class _Pair:
         legs = {leg for axis in output for leg in axis}
         summed = {leg for leg in self._shared if leg not in legs}
         spare, ends = {leg for axis in self.spare_axes for leg in axis}, ends_of(self.theirs)
-        if any(len(self.host.ends[leg]) > 1 for leg in summed) or any(
-            len(ends[leg]) > 1 for leg in spare
-        ):
-            return None
-        if (sites := self.sites) is None:
+        holders = [*map(self.host.ends.__getitem__, summed), *map(ends.__getitem__, spare)]
+        if any(len(nodes) > 1 for nodes in holders) or (sites := self.sites) is None:
             return None
         host, nodes, blocks = sites.host, {}, {}
         for name, block in blocks_of(Tensor(host, self._first.arrays)).items():
@@ -173,7 +173,7 @@ def _switched_sum(pair: _Pair) -> Tensor:
 
     A hyperedge that is on all our nodes already serves, so that a long sum does not double.
     """
-    host, legs, ours = pair.host, set(legs_of(pair.host)), pair.ours
+    host, legs, ours = pair.host, set(legs_of(pair.host)), evened(pair.ours)
     switches = [
         index.name
         for index in host.indices
@@ -196,7 +196,7 @@ def _switched_sum(pair: _Pair) -> Tensor:
     for name, (indices, array) in ours.items():
         parts = [array, neutral(indices, array, 1)]
         blocks[name] = Block(indices, np.concatenate(parts, indices.index(switch)))
-    for name, (indices, array) in pair.theirs.items():
+    for name, (indices, array) in evened(pair.theirs).items():
         indices, array = (*indices, switch), array[..., None]
         blocks[name] = Block(indices, np.concatenate([neutral(indices, array, count), array], -1))
     return tensor_of(blocks, host.output, host)

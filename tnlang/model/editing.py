@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from operator import mul
 
 import numpy as np
 
@@ -163,6 +165,24 @@ def plain(tensor: Tensor) -> Tensor:
         holders = net.ends[last[0]] if last else editor.blocks
         editor.merge([next(iter(holders)), name])
     return tensor_of(editor.finish(), net.output, tensor.network)
+
+
+def refined(tensor: Tensor, axes: int, sizes: Sequence[int]) -> Tensor:
+    """A plain tensor with the legs of its last axes split wherever these other factors nest."""
+    net = tensor.network
+    legs = [leg for axis in net.output[len(net.output) - axes :] for leg in axis]
+    if [net.extents[leg] for leg in legs] == sizes:
+        return tensor
+    editor, stops, start, parts = Editor.of(tensor), sorted(set(accumulate(sizes, mul))), 1, {}
+    for leg in legs:
+        stop = start * net.extents[leg]
+        if cuts := [at for at in stops if start < at < stop and not (at % start or stop % at)]:
+            parts[leg] = editor.split(leg, [b // a for a, b in pairwise([start, *cuts, stop])])
+        start = stop
+    output = [
+        tuple([part for leg in axis for part in parts.get(leg, [leg])]) for axis in net.output
+    ]
+    return tensor_of(editor.finish(), tuple(output), net)
 
 
 def beside(guest: Tensor, axes: int, host: Network, legs: Sequence[str]) -> tuple[Blocks, Axes]:

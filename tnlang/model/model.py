@@ -277,11 +277,12 @@ class Model(Tensor):
 
     def _result(self, tensor: Tensor, other: Model | None = None, is_fresh: bool = False) -> Model:
         """An operation's result, with arrays of its own, in the precision of its operands."""
-        if not isinstance(tensor, Unformed):
-            is_single = self._is_single and (other is None or other._is_single)
-            tensor = in_single(tensor) if is_single else in_double(tensor)
-            tensor = tensor if is_fresh else copied(tensor)
-        return self._made(tensor)
+        wants_single = self._is_single and (other is None or other._is_single)
+        needs_cast = wants_single and not all(map(is_single, held_arrays(tensor)))
+        if isinstance(tensor, Unformed) and not needs_cast:
+            return self._made(tensor)
+        tensor = in_single(tensor) if wants_single else in_double(tensor)
+        return self._made(tensor if is_fresh else copied(tensor))
 
     def _result_or_number(self, tensor: Tensor) -> Any:
         return self._result(tensor) if tensor.network.output else value_of(tensor)[()]

@@ -57,11 +57,9 @@ def truncated_and_refitted(tensor: Tensor, tol: float, most: int) -> tuple[Tenso
         best, error = target, 0.0
     if error <= tol and tol > 1e-13:
         best, error = _lowered_further(best, error, target, tol, bonds)
-    return (
-        (tensor, 0.0)
-        if best.parameters == tensor.parameters
-        else (scaled(best, size * factor), error)
-    )
+    if best.parameters == tensor.parameters:
+        return tensor, 0.0
+    return scaled(best, size * factor), error
 
 
 def _lowered_further(

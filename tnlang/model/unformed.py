@@ -60,7 +60,7 @@ def direct_sum(terms: Sequence[Blocks], legs: Collection[str]) -> Blocks:
     """The sum of terms with the nodes and indices of one connected graph. Their ranks add."""
     if len(terms) == 1:
         return terms[0]
-    terms, blocks = list(map(_even, terms)), {}
+    terms, blocks = list(map(evened, terms)), {}
     for name, (indices, _) in terms[0].items():
         arrays, windows = [term[name].array for term in terms], []
         if len(terms[0]) == 1:
@@ -77,7 +77,7 @@ def direct_sum(terms: Sequence[Blocks], legs: Collection[str]) -> Blocks:
     return blocks
 
 
-def _even(term: Blocks) -> Blocks:
+def evened(term: Blocks) -> Blocks:
     """With its scale shared out, so that it does not dwarf another term in one array only."""
     arrays = {name: block.array for name, block in term.items()}
     if not any(moderate(array)[1] for array in arrays.values()):
