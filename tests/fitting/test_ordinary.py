@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn.datasets
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -291,3 +292,58 @@ def test_smoothness_is_dropped_where_it_does_not_help():
 def test_smoothness_helps_a_regression(rng):
     weight, x = np.sin(np.arange(100) / 12), rng.standard_normal((50, 100))
     assert distance(tn.fit(tn.Samples(x, x @ weight), dense((100,)), smooth=0), weight) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("net", "ridge"), [(dense((8, 8)), None), (dense((8, 8)), 0), (cp((8, 8), 3), None)]
+)
+def test_features_that_are_rare_or_never_seen_get_no_wild_weights(net, ridge):
+    x, y = sklearn.datasets.load_digits(return_X_y=True)
+    plain, x = x[300:] @ np.linalg.lstsq(x[:300], y[:300])[0], x.reshape(-1, 8, 8)
+    model = tn.fit(tn.Samples(x[:300], y[:300]), net, ridge=ridge, restarts=0)
+    assert relative(model.predict(x[300:]), y[300:]) < 1.05 * relative(plain, y[300:])
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_a_tied_completion_beats_the_mean(signal, rng):
+    net, factor = (
+        tn.parse("leg i, j : 30; edge r : 3; node A(i, r); node B(j, r) = A"),
+        rng.normal(size=(30, 2)),
+    )
+    x = 3 + signal * factor @ factor.T
+    noisy = with_missing(x + 0.3 * rng.standard_normal(x.shape), 0.3, 0)
+    assert distance(tn.fit(noisy, net, restarts=2), x) < (0.08 if signal else 0.03)
+
+
+def test_many_measurements_of_every_entry_give_their_means(rng):
+    x, at = rng.standard_normal((6, 6)), rng.integers(6, size=(1500, 2))
+    values = x[*at.T] + 0.05 * rng.standard_normal(1500)
+    one_hot = np.eye(36)[at @ [6, 1]].reshape(-1, 6, 6)
+    for data in tn.Entries(at, values, x.shape), tn.Samples(one_hot, values):
+        model = tn.fit(data, dense(x.shape))
+        assert distance(model, x) < 0.02 < model.validation_error < 0.1
+
+
+def test_entries_of_next_to_no_weight_are_as_good_as_missing(rng):
+    x = gaussian_tensor(cp((30, 30), 2), 0)
+    weights = np.where(rng.random(x.shape) < 0.3, 1, 1e-9)
+    model = tn.fit(
+        x + 0.3 * rng.standard_normal(x.shape), cp(x.shape, 5), weights=weights, restarts=0
+    )
+    assert distance(model, x) < 0.35
+
+
+def test_a_few_noisy_entries_are_not_fitted_worse_than_by_their_mean(rng):
+    x = with_missing(5 + 0.3 * rng.standard_normal((5, 5)), 0.75, 0)
+    assert distance(tn.fit(x, cp(x.shape, 1)), np.full(x.shape, 5)) < 0.03
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-80, 1e90])
+def test_a_start_far_from_the_scale_of_the_data_is_brought_to_it(scale):
+    net = cp((5, 6), 2)
+    assert tn.fit(scale * gaussian_tensor(net, 0), net, init=tn.random_arrays(net)).error < 1e-10
+
+
+def test_an_overwhelming_ridge_gives_zero(rng):
+    model = tn.fit(1e-9 * rng.standard_normal((4, 4)), tucker((4, 4), 2), ridge=1e3)
+    assert (model.error, model.to_dense().any()) == (pytest.approx(1), False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.ir import Network
-from tnlang.model.entries import places_of
+from tnlang.model.entries import places_of, slice_numbers
 from tnlang.model.simple_form import legs_of
 from tnlang.model.tensor import Arrays, squared_norm
 
@@ -22,6 +22,13 @@ class Biases(NamedTuple):
     # The root mean squares of the data around the mean, and around the biases too.
     spread: float
     noise: float
+    # How many of the biases the data determine.
+    freedom: float
+
+    def at(self, net: Network, coordinates: np.ndarray) -> np.ndarray:
+        rows = {leg: slice_numbers(coordinates, places_of(net, [leg])) for leg in self.by_leg}
+        start = np.full(coordinates.shape[1], self.mean)
+        return sum([bias[rows[leg]] for leg, bias in self.by_leg.items()], start)
 
 
 def fit_biases(data: EntriesData, net: Network) -> Biases:
@@ -34,7 +41,7 @@ def fit_biases(data: EntriesData, net: Network) -> Biases:
     rest = values - mean
     spread = noise = np.average(abs(rest) ** 2, weights=weights)
     biases = {leg: np.zeros(net.extents[leg], values.dtype) for leg in rows}
-    variances = dict.fromkeys(rows, spread)
+    variances, freedom = dict.fromkeys(rows, spread), 0.0
     for number in range(_MOST_ROUNDS):
         if noise <= 1e-30 * (spread + abs(mean) ** 2):
             break
@@ -55,7 +62,7 @@ def fit_biases(data: EntriesData, net: Network) -> Biases:
         noise = np.vdot(rest, weights * rest).real / max(len(rest) - freedom, 1)
         if number >= 3 and abs(before - noise) < _STALL * noise:
             break
-    return Biases(mean, biases, math.sqrt(spread), math.sqrt(noise))
+    return Biases(mean, biases, math.sqrt(spread), math.sqrt(noise), 1 + freedom)
 
 
 class Embedding(NamedTuple):

@@ -25,11 +25,12 @@ from tnlang.model.model import Step
 from tnlang.model.tensor import Arrays, Tensor, squared_norm
 
 # A fit overfits once its held-out error has been this far above its least for so many sweeps.
-_OVERFITTED, _PATIENCE = 1.005, 3
+_WORSE, _PATIENCE = 1.005, 3
 # With a held-out error this many times the training one, noise levels between the two are tried.
 _GAP, _CAUTION = 1.5, (0.5, 0.7, 0.85, 1.0)
 _USUAL_OVERSHOOT = 1.5
 _SWEEPS_AFTER_EXACT_SAMPLES = 100
+_ROUNDS_OF_RIDGE, _SWEEPS_OF_RIDGE = 3, 10
 # However late it is, a start gets this long to become a model.
 _SECONDS_FOR_A_FIRST_SWEEP = 0.2
 
@@ -181,10 +182,34 @@ class _Run:
             note = partial(self._note, change="sample")
             arrays = posterior_mean(chain, sampling, max(tol or 0, NO_NOISE), note)
             self._note(arrays, problem.error(arrays), "mean")
+        else:
+            self._descend_with_a_prior(sampling.least_noise)
         fit = self._judged("converged")
         if tol is not None and fit.error <= tol:
             return replace(fit, reason="tol")
         return replace(fit, least_noise=sampling.least_noise)
+
+    def _descend_with_a_prior(self, least_noise: float) -> None:
+        """Tied inputs cannot be drawn. They get the ridge that their size and the noise imply."""
+        problem, tol, observations = (
+            self._problem,
+            self._schedule.tol,
+            self._objective.data.observations,
+        )
+        for _ in range(_ROUNDS_OF_RIDGE):
+            # A model that explains nothing yet would only be shrunk to zero.
+            unexplained = max(min(problem.error(self._arrays) ** 2, 0.1), least_noise**2)
+            inputs = problem.form.collect(self._arrays, self._nodes).values()
+            variance = sum(map(squared_norm, inputs)) / sum([array.size for array in inputs])
+            ridge = unexplained * problem.reference**2 / observations / (variance or 1)
+            watch = Watch(
+                _SWEEPS_OF_RIDGE,
+                tol,
+                self._schedule.stall,
+                False,
+                partial(self._note, change="sweep"),
+            )
+            descend(FlatObjective(problem, None, self._arrays, self._nodes, ridge), watch)
 
     def _sweep_while_it_helps(self, fit: Fit) -> Fit:
         """Plain sweeps, which are undone if they do worse on held-out data."""
@@ -194,7 +219,7 @@ class _Run:
         except _Overfitting:
             return self._kept
         swept = self._as_swept(reason)
-        return swept if swept.score <= max(_OVERFITTED * self._kept.score, EXACT) else self._kept
+        return swept if swept.score <= max(_WORSE * self._kept.score, EXACT) else self._kept
 
     def _as_swept(self, reason: str) -> Fit:
         """For samples, least squares is the plain answer."""
@@ -224,10 +249,8 @@ class _Run:
             return
         now = self._as_swept("converged")
         self._scores.append(now.score)
-        if now.score < self._kept.score and not self._is_least_squares:
-            self._kept = replace(now, least_noise=0.0)  # stopping early stands in for the prior
         is_stale = len(self._scores) > _PATIENCE and now.score >= min(self._scores[:-_PATIENCE])
-        if is_stale and now.score > _OVERFITTED * self._kept.score:
+        if is_stale and now.score > _WORSE * self._kept.score:
             raise _Overfitting
 
     def _note(self, arrays: Arrays, error: float, change: str) -> None:
@@ -244,6 +267,9 @@ class _Run:
         objective, problem, arrays = self._objective, self._problem, self._arrays
         if self._history and not self._ridge:
             arrays = problem.with_typical_slices(arrays, self._nodes)
+        elif self._ridge and problem.norm(arrays) < math.ulp(problem.reference):
+            # An overwhelming ridge only ever approaches zero, which ends below the range of floats.
+            arrays = arrays | {name: np.zeros_like(arrays[name]) for name in self._nodes}
         inputs = problem.out_of_units(problem.form.collect(arrays, self._nodes))
         tensor = Tensor(self._start.network, self._start.arrays | inputs)
         score = error = objective.error(tensor) if self._error is None else self._error

@@ -30,6 +30,7 @@ from tnlang.fitting.restarts import Restarts
 from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stages import Stages
+from tnlang.fitting.starts import near_the_data
 from tnlang.fitting.stopping import EXACT
 from tnlang.fitting.targets import Function, Loss
 from tnlang.ir import Network
@@ -137,12 +138,14 @@ def _prepared(
         raise DataError(f"the network has nothing to fit: {cause}")
     check_size(net)
     check_magnitudes(net, fixed)
+    objective = replace(as_array_if_small(objective), fixed=fixed)
     # Zeros are a saddle that no solver leaves, so they count as no start.
     init = {name: array for name, array in init.items() if array.any()}
     if init:
         dtype = np.result_type(data.dtype, *{array.dtype for array in (fixed | init).values()})
         init = scaled(net, {n: a.astype(dtype) for n, a in init.items()}, init, 1 / data.unit)
-    return replace(as_array_if_small(objective), fixed=fixed), net, init
+        init = near_the_data(objective, net, init)
+    return objective, net, init
 
 
 def _known_error(objective: Objective, fit: Fit) -> float | None:

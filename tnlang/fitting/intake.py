@@ -34,11 +34,14 @@ from tnlang.model.model import Model
 from tnlang.model.norms import unit_tensor
 from tnlang.model.tensor import Tensor, squared_norm, unit_of
 
-# An array's gaps are filled from the model if they are few; or if they are up to half of it, but
-# no slice is mostly gaps, and there are many observations for each parameter.
+# An array's gaps are filled from the model if they are few, and the model at most half its size;
+# or if they are up to half of it, but no slice is mostly gaps, and there are many observations
+# for each parameter.
 _FEW_GAPS, _MOST_GAPS, _MOST_GAPS_IN_A_SLICE, _OBSERVATIONS_PER_PARAMETER = 0.01, 0.5, 0.75, 50
 # The numbers that a fit holds for each one of an array, and for each position of an entry.
 _COPIES_OF_AN_ARRAY, _COPIES_OF_A_POSITION = 3, 6
+# Weights further apart than this leave some entries as good as missing.
+_MOST_UNEVEN = 100
 _SMALL_MODEL = 100_000
 # A sparse tensor is quicker to fit as an array if it is this small, or has so few zeros.
 _SMALL_SPARSE, _ZEROS_PER_NONZERO = 500_000, 15
@@ -141,7 +144,7 @@ def _from_array(
         return ArrayData(np.asarray(array / unit), unit), unit * math.sqrt(mean_weight)
     is_gap = np.isnan(array)
     gaps = np.flatnonzero(is_gap)
-    is_few = len(gaps) <= _FEW_GAPS * array.size
+    is_few = len(gaps) <= _FEW_GAPS * array.size and not array.size < 2 * parameters < math.inf
     is_determined = array.size - len(gaps) >= _OBSERVATIONS_PER_PARAMETER * parameters
     if is_few or (is_determined and len(gaps) <= _MOST_GAPS * array.size):
         zeroed = array.copy()
@@ -159,7 +162,8 @@ def _listed(
 ) -> tuple[Data, float]:
     weights = None if weights is None else weights[is_seen]
     data, norm = _from_entries(np.argwhere(is_seen).T, array[is_seen], array.shape, weights)
-    data.is_complete = data.observations == array.size
+    is_even = weights is None or weights.max() <= _MOST_UNEVEN * weights.min()
+    data.is_complete = bool(is_seen.all() and is_even)
     return data, norm
 
 

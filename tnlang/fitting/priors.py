@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from tnlang.model.normal_equations import Layout
 from tnlang.model.tensor import squared_norm
 
 
@@ -19,15 +21,23 @@ class Prior(NamedTuple):
 
 
 def learnt_prior(
-    folded: np.ndarray, gram: np.ndarray, ranks: list[int], least_energy: float
+    folded: np.ndarray,
+    gram: np.ndarray,
+    layout: Layout,
+    features: Container[str],
+    least_energy: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the inverse covariance of a node's slices, estimated from the node itself.
 
-    Each unknown is measured by its effect on the predictions, which `gram` gives, so that neither
-    units nor the gauge matter. The variance is that of predictions of at least `least_energy`.
+    Each value of a bond is measured by its effect on the predictions, which `gram` gives, so that
+    the gauge does not matter. `features` are in like units already, and a rare one must not pass
+    for a small one. The variance is that of predictions of at least `least_energy`.
     """
-    effects = gram.diagonal(0, 1, 2).real.sum(0)
-    effects = np.sqrt(effects + (1e-30 * effects.max() or 1.0))[:, None]
+    ranks = layout.ranks
+    effects = gram.diagonal(0, 1, 2).real.sum(0).reshape(ranks)
+    if axes := tuple([axis for axis, link in enumerate(layout.links) if link in features]):
+        effects = np.broadcast_to(effects.mean(axes, keepdims=True), ranks)
+    effects = np.sqrt(np.where(effects > 0, effects, effects.mean() or 1.0)).reshape(-1, 1)
     mean, fitted_share = _shrunk_mean(folded)
     deviations = (folded - mean) * effects
     variance = squared_norm(deviations) / deviations.size / (1 - fitted_share)

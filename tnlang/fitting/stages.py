@@ -9,16 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
-from tnlang.fitting.biases import Biases, as_product, as_sum, fit_biases, with_spare_values_drawn
+from tnlang.fitting.biases import Biases, fit_biases
 from tnlang.fitting.compression import Compressed, compress
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.data.sparse import SparseData
-from tnlang.fitting.driver import Fit, Observer, Schedule, favoured, improve, judge
+from tnlang.fitting.driver import Fit, Observer, Schedule, improve
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.plain_answer import BIASES, holding, plain_fit
 from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR
-from tnlang.fitting.starts import drawn_arrays, random_start, spectral_start
+from tnlang.fitting.starts import random_start, spectral_start
 from tnlang.ir import Network
 from tnlang.model.conversion import tree_of_array, tree_of_tensor
 from tnlang.model.model import Step
@@ -34,7 +35,6 @@ _MANY_NODES = 8
 _MOST_SWEPT = 100
 # Biases are worth starting from if they leave less than this share of the data.
 _EXPLAINED_BY_BIASES = 0.95
-_BIASES = "mean and biases"
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,10 @@ class Stages:
         return (small or self).objective.sweep_cost((small or self).net)
 
     def plain_answer(self) -> Fit | None:
-        """The mean and biases, where the prior is learnt and the network can hold them."""
+        """The mean and biases, as far as the network can hold them, where the prior is learnt."""
         if self._biases is None or not self.objective.prior.is_learnt:
             return None
-        plain = favoured(
-            self.objective, judge(self.objective, self._holding(self._biases), _BIASES)
-        )
+        plain = plain_fit(self.objective, self.net, self._biases, self.deadline)
         return replace(plain, reason="tol") if self.tol and plain.error <= self.tol else plain
 
     def from_start(self, observe: Observer | None, number: int) -> Fit:
@@ -129,7 +127,7 @@ class Stages:
         # Held-out data vouch for no more convergence than the start had.
         schedule = self._schedule(_STALL if self.objective.held_out else _FINAL_STALL)
         whole, rng = self.objective.on_all_data(), np.random.default_rng([self.seed, 0, 1])
-        if best.history[-1].change == _BIASES:
+        if best.history[-1].change == BIASES:
             final = replace(self, objective=whole).plain_answer() or best
         else:
             if best.least_noise is None:
@@ -157,25 +155,13 @@ class Stages:
         if biases is not None and not given and number % 2 == 0:
             size = math.hypot(abs(biases.mean), biases.spread)
             if biases.noise <= _EXPLAINED_BY_BIASES * size:
-                return self._holding(biases, rng)
+                start = holding(objective, net, biases, rng)
+                return start or random_start(objective, net, rng, is_positive=True)
         if biases is None and len(net.nodes) >= _MANY_NODES and number % 2:
             return random_start(objective, net, rng, given, is_positive=True)
         if number and not isinstance(objective.data, EntriesData):
             return random_start(objective, net, rng, given)
         return spectral_start(objective, net, rng, given)
-
-    def _holding(self, biases: Biases, rng: np.random.Generator | None = None) -> Tensor:
-        """The biases in this network. With `rng`, the rest of its ranks get random values."""
-        form = simple_form(self.net)
-        scale = math.prod([constant.item() for constant in form.constants.values()])
-        net = form.network
-        embedding = as_sum(net, biases) or as_product(net, biases)
-        arrays = embedding.arrays
-        if rng is not None:
-            drawn = form.spread(drawn_arrays(self.objective, self.net, rng, {}))
-            arrays = with_spare_values_drawn(net, embedding, biases, drawn)
-        arrays[net.nodes[0].name] = arrays[net.nodes[0].name] / scale
-        return Tensor(self.net, form.collect(arrays, form.sources))
 
     def _by_svd(self, rng: np.random.Generator) -> Fit | None:
         """A tree by QR and SVD, with its true error on an array or a model."""
@@ -231,15 +217,9 @@ class Stages:
 
     @cached_property
     def _biases(self) -> Biases | None:
-        """None unless the data are entries, and all the nodes but the scale are free inputs."""
-        data, form = self.objective.data, simple_form(self.net)
-        is_free = len(form.sources) == len(self.free)
-        if (
-            is_free
-            and isinstance(data, EntriesData)
-            and not any(map(np.ndim, form.constants.values()))
-        ):
-            return fit_biases(data, form.network)
+        data, is_squared = self.objective.data, self.objective.loss is None
+        if is_squared and isinstance(data, EntriesData) and data.shape:
+            return fit_biases(data, simple_form(self.net).network)
         return None
 
     @cached_property
@@ -253,7 +233,7 @@ class Stages:
             or self.is_free_tree
         ):
             return None
-        return compress(objective.data, self.net, np.random.default_rng([self.seed, 0, 2]))
+        return compress(objective.data, self.net, np.random.default_rng([self.seed, 0, 3]))
 
 
 def _continued(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,14 +17,14 @@ from tnlang.model.entries import places_of
 from tnlang.model.normal_equations import Layout
 from tnlang.model.simple_form import legs_of, scaled, simple_form
 from tnlang.model.svd import leading_part
-from tnlang.model.tensor import Arrays, Tensor, squared_norm
+from tnlang.model.tensor import Arrays, Tensor, squared_norm, unit_of
 from tnlang.model.unfolding import own_legs, unfolding
 
 # Random vectors find a subspace of sparse data soon enough, unless it is this small a part.
 _SPARSE_SPECTRAL_RATIO = 4
 _OVERSAMPLING, _SPARSE_ITERATIONS, _COMPLETE_ITERATIONS = 4, 12, 3
 _ROUNDING = 1e-12
-_MOST_DECADES = 40
+_MOST_DECADES, _DECADES_OFF = 40, 3
 _SPREAD_AROUND_ONES = 0.3
 
 
@@ -64,6 +64,22 @@ def spectral_start(
         return leading_part(unfolding(tensor, legs, own), count, rng)[0]
 
     return Tensor(net, _aligned(net, drawn, given, vectors))
+
+
+def near_the_data(objective: Objective, net: Network, init: Arrays) -> Arrays:
+    """A caller's start, scaled to the data's size if it is far from that."""
+    problem, rng = objective.data.problem(net, objective.free(net)), np.random.default_rng(0)
+    drawn, given = drawn_arrays(objective, net, rng, objective.fixed), problem.in_units(init)
+    sizes = {name: unit_of(given[name]) / unit_of(drawn[name]) for name in given}
+    tamed = drawn | {name: np.asarray(given[name] / sizes[name]) for name in given}
+    norm = problem.norm(problem.form.spread(tamed)) / problem.reference
+    if objective.loss is not None or not 0 < norm < math.inf:
+        return init
+    uses = [problem.form.sources[node][0] for node in problem.form.occurrences(given)]
+    if abs(math.log10(norm) + sum([math.log10(sizes[name]) for name in uses])) <= _DECADES_OFF:
+        return init
+    rescaled = problem.out_of_units(scaled(net, tamed, given, 1 / norm))
+    return {name: rescaled[name] for name in init}
 
 
 def drawn_arrays(
@@ -138,30 +154,29 @@ def _sparse_vectors(
     if length < _SPARSE_SPECTRAL_RATIO * (count + 1) or not others:
         return np.zeros((length, 0))
     rows, columns = (data.numbers(places_of(net, legs)) for legs in (own, others))
-    return _sparse_leading_vectors(rows, [columns], data.values, (length, count), rng)
+    return _sparse_leading_vectors(rows, columns, data.values, (length, count), rng)
 
 
 def _sparse_leading_vectors(
     rows: np.ndarray,
-    columns: Sequence[np.ndarray],
+    columns: np.ndarray,
     values: np.ndarray,
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """An array of that shape: the leading left singular vectors of some sampled matrices.
+    """An array of that shape: the leading left singular vectors of a sampled matrix.
 
-    Each of `columns` places the values in one matrix. Only pairs of values in one column tell
-    anything: a value's product with itself, and the few largest values, would drown them.
+    Only pairs of values in one column tell anything: a value's product with itself, and the few
+    largest values, would drown them.
     """
-    from scipy.sparse import csr_array, hstack
+    from scipy.sparse import csr_array
 
     cap = 2 * math.sqrt(squared_norm(values) / len(values))
     clipped = values * (cap / np.maximum(abs(values), cap)) if cap else values
-    numbered = [np.unique(numbers, return_inverse=True) for numbers in columns]
-    parts = [csr_array((clipped, (rows, at)), (shape[0], len(used))) for used, at in numbered]
-    matrix = hstack(parts, format="csr")
+    used, numbers = np.unique(columns, return_inverse=True)
+    matrix = csr_array((clipped, (rows, numbers)), (shape[0], len(used)))
     adjoint = matrix.conj().T.tocsr()
-    own = len(parts) * np.bincount(rows, abs(clipped) ** 2, shape[0])[:, None]
+    own = np.bincount(rows, abs(clipped) ** 2, shape[0])[:, None]
     return _leading_eigenpairs(
         lambda basis: matrix @ (adjoint @ basis) - own * basis, shape, _SPARSE_ITERATIONS, rng
     )[1]

@@ -16,6 +16,7 @@ _ENOUGH_ENTRIES, _ENOUGH_COPIES, _MOST_COPIES = 500, 8, 2000
 _LEAST_FIBRE_SHARE = 0.02
 # A fibre errs as one, so up to this many times the usual share is held out to get enough of them.
 _ENOUGH_FIBRES, _MOST_EXTRA = 30, 2.5
+_REPEATS_OF_A_CATEGORY = 10
 
 
 def held_out_groups(groups: np.ndarray, rng: np.random.Generator, share: float = 1.0) -> np.ndarray:
@@ -28,14 +29,35 @@ def held_out_groups(groups: np.ndarray, rng: np.random.Generator, share: float =
     return is_held[numbers]
 
 
+def held_out_samples(
+    rows: np.ndarray, sizes: np.ndarray, outputs: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Samples with equal features go together, unless they are so many as to be categories."""
+    # A random projection tells equal rows from the others.
+    probe = rng.standard_normal(len(sizes)) / np.maximum(sizes, 1e-150)
+    groups = _first_seen(np.vecdot(probe, rows))
+    if len(groups) >= _REPEATS_OF_A_CATEGORY * len(np.unique(groups)):
+        groups = _copies(groups, outputs.reshape(len(outputs), -1).sum(1))
+    return held_out_groups(groups, rng)
+
+
 def held_out_entries(
-    coordinates: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
+    coordinates: np.ndarray, values: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
 ) -> tuple[np.ndarray, int]:
     """Which entries to hold out, and in how many groups: copies of a position, or whole fibres."""
     strides = position_strides(shape)
     positions = strides @ coordinates
     distinct, first = np.unique(positions, return_index=True)
-    if (1 - SHIFTED_SHARE) <= len(distinct) / (size := math.prod(shape)) < 1:
+    coverage = len(distinct) / (size := math.prod(shape))
+    if len(positions) >= 2 * len(distinct):
+        copies = _copies(positions, values)
+        if len(np.unique(copies)) >= 2 * len(distinct):
+            # Where an entry was observed, what is unknown is another measurement of it.
+            held = held_out_groups(copies, rng, coverage)
+            if _SHARE * (1 - coverage) * len(distinct) >= 1:
+                held |= held_out_groups(positions, rng, 1 - coverage)
+            return held, len(np.unique(copies[held]))
+    if (1 - SHIFTED_SHARE) <= coverage < 1:
         gaps = np.setdiff1d(np.arange(size), distinct, assume_unique=True)
         shifted = shifted_gaps(np.array(np.unravel_index(gaps, shape)), shape, rng)
         return np.isin(positions, shifted), len(shifted)
@@ -100,3 +122,14 @@ def position_strides(shape: tuple[int, ...]) -> np.ndarray:
     if math.prod(shape) >= 2**63:
         return np.random.default_rng(0).integers(2**63, size=len(shape))
     return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
+
+
+def _copies(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A number that observations share if they are the same in both ways."""
+    return _first_seen(keys) * len(keys) + _first_seen(values)
+
+
+def _first_seen(keys: np.ndarray) -> np.ndarray:
+    """For each key, the position of its first copy."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]

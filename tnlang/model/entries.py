@@ -83,7 +83,7 @@ class Lookup:
     def tables(self, arrays: Arrays, memo: Memo | None = None) -> list[np.ndarray]:
         return [np.asarray(table(arrays, memo), order="C") for table in self._tables]
 
-    def sample(
+    def rows(
         self, tables: Sequence[np.ndarray], numbers: Sequence[np.ndarray], count: int
     ) -> np.ndarray:
         """A row for each entry, given its slice number in each table. The result is writable."""
@@ -164,17 +164,17 @@ class Lookup:
 
 
 def values_at(
-    sampler: Lookup,
+    lookup: Lookup,
     arrays: Arrays,
     numbers: Sequence[np.ndarray],
     count: int,
     memo: Memo | None = None,
 ) -> np.ndarray:
     """The network's value at `count` entries, given their slice numbers in each of its tables."""
-    tables = sampler.tables(arrays, memo)
+    tables = lookup.tables(arrays, memo)
     parts = [
-        sampler.sample(tables, [rows[block] for rows in numbers], block.stop - block.start)
-        for block in blocks(count, sampler.block_size)
+        lookup.rows(tables, [rows[block] for rows in numbers], block.stop - block.start)
+        for block in blocks(count, lookup.block_size)
     ]
     return np.concatenate(parts).ravel()
 

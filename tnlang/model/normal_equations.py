@@ -28,6 +28,7 @@ class Layout:
         self._permutation = [indices.index(index) for index in order]
         self._inverse = [order.index(index) for index in indices]
         self._permuted_shape = [net.extents[index] for index in order]
+        self.links = tuple(unknowns)
         self.ranks = [net.extents[index] for index in unknowns]
         self.blocks = math.prod(self._permuted_shape[: len(blocks)])
         self.unknowns = math.prod(self.ranks)
@@ -81,7 +82,11 @@ def inverse(grams: Sequence[np.ndarray], ridge: float) -> Callable[[np.ndarray],
     bases, spectrum = [], np.ones((1, 1))
     for gram in grams:
         # A unit diagonal keeps small directions accurate, but a ridge needs orthogonal bases.
-        scale = np.ones((1, 1)) if ridge else _weights(gram.diagonal(0, 1, 2))[..., None] ** -0.5
+        # An unknown that nothing reads gets no step, or it would get rounding over damping.
+        diagonal = gram.diagonal(0, 1, 2)
+        scale = (
+            np.ones((1, 1)) if ridge else ((diagonal != 0) / _weights(diagonal) ** 0.5)[..., None]
+        )
         values, vectors = np.linalg.eigh(scale * gram * scale.mT)
         bases.append(scale * vectors)
         spectrum = spectrum[:, :, None] * abs(values[:, None, :])

@@ -86,7 +86,7 @@ class Design:
         for block in self._blocks(length * self.lookup.numbers_per_entry + order**2):
             padding = self.runs.padding[block]
             numbers = [rows[block].ravel() for rows in self._numbers]
-            rows = self.lookup.sample(tables, numbers, padding.size).reshape(-1, length, order)
+            rows = self.lookup.rows(tables, numbers, padding.size).reshape(-1, length, order)
             if self._roots is None:
                 rows[padding] = 0
             else:

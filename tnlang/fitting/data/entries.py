@@ -41,7 +41,9 @@ class EntriesData(Data):
     ) -> None:
         self.coordinates, self.values, self.roots, self.shape = coordinates, values, roots, shape
         self.unit, self.reference, self.dtype = unit, unit_of(values), values.dtype
-        self.observations = self.groups = len(values)
+        # Entries of next to no weight do not count.
+        count = len(values) if roots is None else squared_norm(roots) ** 2 / squared_norm(roots**2)
+        self.observations = self.groups = round(count)
         self.is_complete = False
         # The search meets the same groups of legs in network after network.
         self._numbers: dict[tuple[Place, ...], np.ndarray] = {}
@@ -58,11 +60,11 @@ class EntriesData(Data):
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         if len(self.values) < FEWEST_TO_SPLIT:
             return self, None
-        held, groups = held_out_entries(self.coordinates, self.shape, rng)
+        held, groups = held_out_entries(self.coordinates, self.values, self.shape, rng)
         if held.all():
             return self, None
         held_out = self._part(held)
-        held_out.groups = groups
+        held_out.groups = min(groups, held_out.observations)
         return self._part(~held), held_out
 
     def gaps(self) -> dict[int, str]:
@@ -71,7 +73,8 @@ class EntriesData(Data):
     def overshoot(self, tensor: Tensor) -> float:
         form = simple_form(tensor.network)
         model = Tensor(form.network, _averaging(form.network, form.spread(tensor.arrays)))
-        return math.sqrt(abs(inner_product(model, model)) * len(self.values)) / self.reference
+        weight = len(self.values) if self.roots is None else squared_norm(self.roots)
+        return math.sqrt(abs(inner_product(model, model)) * weight) / self.reference
 
     def error_of_mean(self) -> float:
         return spread_of(self.values, self.roots) / self.reference
@@ -106,7 +109,7 @@ def gap_warnings(seen: Sequence[np.ndarray], shape: tuple[int, ...]) -> dict[int
             more = f" and {count - _MOST_GAPS_NAMED} more" if count > _MOST_GAPS_NAMED else ""
             gaps[axis] = (
                 f"axis {axis} has no observed entry at index {named}{more}, "
-                "so predictions there are those of a typical slice"
+                "so predictions there are guesses"
             )
     return gaps
 

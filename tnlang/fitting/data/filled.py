@@ -52,10 +52,9 @@ class FilledData(Data):
         if len(self.flat_gaps) <= SHIFTED_SHARE * self.dense.size:
             held = shifted_gaps(self.gap_coordinates, self.shape, rng)
         else:
-            seen = observed_entries(self.dense, self.flat_gaps).coordinates
-            held = np.ravel_multi_index(
-                seen[:, held_out_entries(seen, self.shape, rng)[0]], self.shape
-            )
+            seen = observed_entries(self.dense, self.flat_gaps)
+            is_held, _ = held_out_entries(seen.coordinates, seen.values, self.shape, rng)
+            held = np.ravel_multi_index(tuple(seen.coordinates[:, is_held]), self.shape)
         coordinates = np.array(np.unravel_index(held, self.shape))
         return (
             FilledData(self.dense.copy(), np.union1d(self.flat_gaps, held), self.unit),

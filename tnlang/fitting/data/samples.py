@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from tnlang.fitting.data.array import ArrayProblem
 from tnlang.fitting.data.base import Data, Unit, spread_of
-from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_groups
+from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_samples
 from tnlang.ir import Network, Node
+from tnlang.model.blocks import Block, contract
 from tnlang.model.simple_form import (
     SimpleForm,
     legs_of,
@@ -22,6 +23,7 @@ from tnlang.model.simple_form import (
     with_samples,
 )
 from tnlang.model.tensor import Arrays, Tensor, squared_norm, unit_of
+from tnlang.runtime import kernel
 
 _SAMPLES_PER_FEATURE, _MOST_FEATURES = 3, 3000
 _WORST_CONDITION = 1e8
@@ -52,17 +54,17 @@ class Features:
         return root.reshape(-1, *self.array.shape[1:]), vectors / values**0.5 / norms[:, None]
 
     @cached_property
-    def norms(self) -> np.ndarray:
-        """The norm of each feature."""
-        return np.linalg.norm(self.matrix, axis=0)
+    def sizes(self) -> np.ndarray:
+        """Each feature's largest magnitude, which unlike its norm is no less if it is rare."""
+        return abs(self.matrix).max(axis=0)
 
     def units(self, shape: list[int], groups: list[list[int]]) -> list[np.ndarray]:
-        """An array on each group of axes of the features, whose product is near their norms.
+        """An array on each group of axes of the features, whose product is near their sizes.
 
         They are fitted to the logarithms, so that a feature's unit moves them by just that much.
         """
-        is_used = (self.norms > 0).reshape(shape)
-        rest, logarithms = np.log(self.norms.reshape(shape) + ~is_used), [0.0] * len(groups)
+        is_used = (self.sizes > 0).reshape(shape)
+        rest, logarithms = np.log(self.sizes.reshape(shape) + ~is_used), [0.0] * len(groups)
         for _ in range(1 if is_used.all() else _BALANCING_ROUNDS):
             for number, group in enumerate(groups):
                 others = tuple([axis for axis in range(len(shape)) if axis not in group])
@@ -99,6 +101,17 @@ class SamplesData(Data):
     def error(self, tensor: Tensor) -> float:
         return math.sqrt(squared_norm(self._residual(tensor))) / self.reference
 
+    def overshoot(self, tensor: Tensor) -> float:
+        """The size of all the weights over that of the ones which some sample reads."""
+        is_used, shape = self.inputs.sizes > 0, list(self.inputs.array.shape[1:])
+        if is_used.all() or not is_used.any():
+            return 1.0
+        units = reduce(np.multiply, self.inputs.units(shape, [[n] for n in range(len(shape))]))
+        form = simple_form(tensor.network)
+        weights = kernel(form.network)(form.spread(tensor.arrays)).reshape(len(is_used), -1)
+        squares = (abs(weights * units.reshape(-1, 1)) ** 2).sum(1)
+        return math.sqrt(squares.mean() / (squares[is_used].mean() or 1))
+
     def error_of_mean(self) -> float:
         return spread_of(self.outputs, self.roots) / self.reference
 
@@ -109,9 +122,7 @@ class SamplesData(Data):
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         if len(self.outputs) < FEWEST_TO_SPLIT:
             return self, None
-        # Copies of a sample go together. A random projection tells them from the others.
-        probe = rng.standard_normal(len(self.inputs.norms)) / np.maximum(self.inputs.norms, 1e-150)
-        held = held_out_groups(_first_seen(np.vecdot(probe, self.inputs.matrix)), rng)
+        held = held_out_samples(self.inputs.matrix, self.inputs.sizes, self.outputs, rng)
         return (self, None) if held.all() else (self._part(~held), self._part(held))
 
     def _part(self, chosen: np.ndarray) -> SamplesData:
@@ -150,7 +161,7 @@ class SamplesData(Data):
         if self.roots is not None:
             form = _times(form, self.roots)
         problem = _SamplesProblem(form, outputs, squared_norm(outputs) + lost, lost, self.reference)
-        problem.units = units
+        problem.units, problem.is_used = units, self.inputs.sizes.reshape(inputs.shape[1:]) > 0
         return problem
 
     def _without_units(
@@ -181,6 +192,22 @@ class SamplesData(Data):
 class _SamplesProblem(ArrayProblem):
     # A learnt prior does not keep the Kronecker structure of a Gram matrix.
     _is_factored = False
+    # For each feature of the weight, whether any sample has it.
+    is_used: np.ndarray
+
+    def with_typical_slices(self, arrays: Arrays, names: Sequence[str]) -> Arrays:
+        """A feature that is always zero has no unit, and so no weight but zero."""
+        if self.is_used.all():
+            return arrays
+        net, arrays = self.form.network, dict(arrays)
+        legs = [leg for axis in self.form.original.output[: self.is_used.ndim] for leg in axis]
+        used = Block(tuple(legs), self.is_used.reshape([net.extents[leg] for leg in legs]) * 1.0)
+        for name in names:
+            indices = net.node_by_name[name].indices
+            counts = contract([used], [index for index in indices if index in legs])
+            lengths = [net.extents[index] if index in legs else 1 for index in indices]
+            arrays[name] = np.asarray(arrays[name] * (counts > 0).reshape(lengths))
+        return arrays
 
 
 def _times(form: SimpleForm, factors: np.ndarray) -> SimpleForm:
@@ -192,9 +219,3 @@ def _times(form: SimpleForm, factors: np.ndarray) -> SimpleForm:
         network=network_of([*net.nodes, node], net.output, net.extents),
         constants=form.constants | {node.name: factors.reshape(net.shape_of(node.axes))},
     )
-
-
-def _first_seen(keys: np.ndarray) -> np.ndarray:
-    """For each key, the position of its first copy."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first[inverse]

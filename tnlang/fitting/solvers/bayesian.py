@@ -19,6 +19,7 @@ from tnlang.fitting.priors import learnt_prior
 from tnlang.fitting.solvers.iterative import improve_node
 from tnlang.fitting.stopping import check_time
 from tnlang.model.normal_equations import damped
+from tnlang.model.simple_form import legs_of
 from tnlang.model.tensor import Arrays, squared_norm
 from tnlang.runtime import Memo
 
@@ -87,6 +88,7 @@ class Chain:
         self._problem, self._observations, self._rng = problem, observations, rng
         self._free, self._memo = free, Memo()
         self._iterated = {name for name in free if not problem.has_equations(name)}
+        self._legs = set(legs_of(problem.form.original))
         self.sample = dict(arrays)
         # The centre of the distribution that each node was last drawn from.
         self.centres: Arrays = {}
@@ -110,7 +112,7 @@ class Chain:
         problem = self._problem
         layout, (gram,), rhs = equations = problem.equations(self.sample, name, self._memo)
         old = layout.fold(self.sample[name])
-        mean, precision = learnt_prior(old, gram, layout.ranks, least_energy)
+        mean, precision = learnt_prior(old, gram, layout, self._legs, least_energy)
         gram, damping = damped(gram + noise * precision)
         rhs = rhs + noise * precision @ mean + damping * old
         shake = np.linalg.cholesky(gram) @ standard_normal(self._rng, rhs.shape, rhs.dtype)

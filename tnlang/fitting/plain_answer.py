@@ -1,0 +1,69 @@
+"""The mean and biases as a fit of any network: a candidate, and a start."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tnlang.fitting.biases import Biases, as_product, as_sum, with_spare_values_drawn
+from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.driver import Fit, Schedule, favoured, improve, judge
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.starts import drawn_arrays, random_start
+from tnlang.ir import Network
+from tnlang.model.simple_form import simple_form
+from tnlang.model.tensor import Tensor
+
+BIASES = "mean and biases"
+_ENTRIES_PER_PARAMETER, _SWEEPS = 10, 20
+
+
+def plain_fit(objective: Objective, net: Network, biases: Biases, deadline: float) -> Fit:
+    """Its score lets it win unless the data show that another fit is better."""
+    tensor = holding(objective, net, biases) or _nearest(objective, net, biases, deadline)
+    fit, count = judge(objective, tensor, BIASES), objective.data.observations
+    if objective.held_out is not None:
+        return favoured(objective, fit)
+    # Others are ranked by their own error, which their freedom makes less than the true one.
+    theirs, ours = count - _freedom(objective, net), count - biases.freedom
+    return replace(fit, score=fit.score * theirs / ours) if min(theirs, ours) > 0 else fit
+
+
+def holding(
+    objective: Objective, net: Network, biases: Biases, rng: np.random.Generator | None = None
+) -> Tensor | None:
+    """The biases, written into a network of free inputs. With `rng`, spare ranks are drawn."""
+    form = simple_form(net)
+    if len(form.sources) > len(objective.free(net)) or any(map(np.ndim, form.constants.values())):
+        return None
+    embedding = as_sum(form.network, biases) or as_product(form.network, biases)
+    arrays, first = embedding.arrays, form.network.nodes[0].name
+    if rng is not None:
+        drawn = form.spread(drawn_arrays(objective, net, rng, {}))
+        arrays = with_spare_values_drawn(form.network, embedding, biases, drawn)
+    arrays[first] = arrays[first] / math.prod([scale.item() for scale in form.constants.values()])
+    return Tensor(net, form.collect(arrays, form.sources))
+
+
+def _nearest(objective: Objective, net: Network, biases: Biases, deadline: float) -> Tensor:
+    """A network with ties or given arrays, fitted to the biases all over the tensor."""
+    rng, shapes = np.random.default_rng(0), net.inputs
+    count = _ENTRIES_PER_PARAMETER * sum([math.prod(shapes[name]) for name in objective.free(net)])
+    coordinates = np.array([rng.integers(length, size=count) for length in net.shape])
+    made_up = EntriesData(coordinates, biases.at(simple_form(net).network, coordinates), net.shape)
+    stand_in = Objective(made_up, fixed=objective.fixed)
+    start = random_start(stand_in, net, rng, is_positive=True)
+    return improve(stand_in, start, Schedule(_SWEEPS, deadline=deadline))
+
+
+def _freedom(objective: Objective, net: Network) -> int:
+    """The free parameters, less those that a change of gauge takes."""
+    free, shapes = set(objective.free(net)), net.inputs
+    count = sum([math.prod(shapes[name]) for name in free])
+    for index in net.indices:
+        ends, rank = net.ends[index.name], net.extents[index.name]
+        if index.kind != "leg" and free.issuperset(ends):
+            count -= rank**2 if len(ends) == 2 else rank * (len(ends) - 1)
+    return count
