@@ -65,7 +65,7 @@ def quick(options):
                 optimize="greedy",
             )
             ours = partial(tn.runtime.kernel, net, calls=1)
-            times = [min(cold_seconds(call) for _ in range(3)) for call in (ours, peer)]
+            times = [min(cold_seconds(call) for _ in range(2)) for call in (ours, peer)]
             theirs = peer()[1]
             flops = sum(
                 math.prod(theirs.size_dict[x] for x in set(step[2]) - set(",->"))
