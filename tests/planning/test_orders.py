@@ -18,6 +18,7 @@ from tnlang.planning.dissection import _cut, dissect
 from tnlang.planning.elimination import eliminate
 from tnlang.planning.exhaustive import best_orders
 from tnlang.planning.greedy import greedy, sweep
+from tnlang.planning.random_greedy import random_greedy
 from tnlang.planning.tree import Tree
 from tnlang.planning.trials import GaveUp, Trial
 
@@ -27,6 +28,7 @@ METHODS = [
     lambda tree: sweep(tree, 0),
     lambda tree: eliminate(tree, random.Random(0)),
     lambda tree: dissect(tree, random.Random(0)),
+    lambda tree: random_greedy(tree, random.Random(0), 10**30),
     lambda tree: anneal(tree, built(tree.contraction, greedy), 1e5, random.Random(0)),
 ]
 

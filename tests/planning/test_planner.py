@@ -128,7 +128,7 @@ def test_a_given_order_that_is_too_wide_is_refused():
 
 
 def test_a_tiny_product_takes_its_diagonal_in_the_same_loop():
-    net = tn.from_einsum("bac,caa->", (13, 19, 3), (3, 19, 19))
+    net = tn.from_einsum("bac,caa->", (2, 3, 4), (4, 3, 3))
     program, arrays = tn.compile(net), tn.random_arrays(net)
     assert len(program._plan.steps) == 1
     assert np.isclose(program(arrays), np.einsum("bac,caa->", *arrays.values()))

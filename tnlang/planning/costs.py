@@ -5,6 +5,7 @@ Plans depend only on these fixed figures, never on a clock, so they repeat.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import groupby
@@ -32,6 +33,7 @@ _FIRST_CACHE = 2**12  # elements
 _INNER_LOOP = 3.2
 LARGEST = 10**100  # keeps absurd sizes within the range of floats
 _MOST_GATHER_INDICES = 2**16
+_LARGEST_GATHERED = 2**20  # finding a diagonal's indices takes an array as large as its tensor
 # Small operands are joined, and permuted, in one go, which costs less than viewing each.
 _LARGEST_PACKED = 1024
 _FEWEST_PACKED = 3
@@ -126,11 +128,16 @@ def view_time(size: Callable[[Layout], int], layout: Layout, one: Layout, other:
 
 
 def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tuple[float, float]:
-    """The time to permute or repeat a tensor by a strided copy, and through stored indices."""
+    """The time to permute, repeat or take a diagonal by strides, and through stored indices."""
     elements = min(contraction.size(result), LARGEST)
+    if len(set(source)) < len(source):
+        is_small = contraction.size(source) <= _LARGEST_GATHERED
+        gathered = DOT_CALL + 0.6 * elements + 2 * traffic_time(elements)
+        can_gather = is_small and elements <= _MOST_GATHER_INDICES
+        return entrywise_time(contraction, [source], result), gathered if can_gather else math.inf
     runs = fuse_runs(result, [source])
     if len(runs) < 2:
-        return COPY_CALL + 0.1 * elements, float("inf")
+        return COPY_CALL + 0.1 * elements, math.inf
     run = min(contraction.size(runs[-1]), LARGEST)
     strided = result[-1:] != source[-1:]
     traffic = traffic_time(elements) * (5 if strided else 2)
@@ -138,7 +145,7 @@ def copy_times(contraction: Contraction, source: Layout, result: Layout) -> tupl
     piece = 1 if strided else run
     outer = contraction.size(runs[0]) if result[:1] == source[:1] else 1
     if piece > 4 or contraction.size(result) > _MOST_GATHER_INDICES * piece * outer:
-        return copy, float("inf")
+        return copy, math.inf
     return copy, DOT_CALL + traffic + elements * ((0.5 / piece if piece != 3 else 0.9) + 0.05)
 
 
@@ -177,7 +184,7 @@ def step_time(contraction: Contraction, step: Step, backend: BackendCosts) -> fl
     layouts = [operand.layout for operand in step.operands]
     result, size = step.result.layout, contraction.size
     if step.matrices is None:
-        if len(layouts) == 1 and len(set(layouts[0])) == len(layouts[0]) <= len(result):
+        if len(layouts) == 1 and set(layouts[0]) <= set(result) and len(set(result)) == len(result):
             return copy_time(contraction, layouts[0], result, backend)
         return entrywise_time(contraction, layouts, result)
     m, k, n = map(size, step.matrices)

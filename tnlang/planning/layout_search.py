@@ -21,7 +21,7 @@ from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
 from tnlang.planning.tree import Tree
 
 _LARGEST_TINY_PRODUCT = 1024
-_UNREDUCED_ENTRY = 0.8  # nanoseconds more than in a loop over plainer factors
+_UNREDUCED_ENTRY = 1.5  # nanoseconds more than in a loop over plainer factors
 _USUAL_SIDE = 16  # a guess at the multiply-adds for each entry of a factor, before they are known
 
 
@@ -94,7 +94,8 @@ class _Search:
 
     def _reduced(self, operand: int, layout: Layout) -> _Choice:
         reduced = leaf_layout(self.tree, operand, layout)
-        time = reduced != layout and costs.entrywise_time(self.contraction, [layout], reduced)
+        step = Step((Tensor(operand, layout),), Tensor(-1, reduced))
+        time = reduced != layout and costs.step_time(self.contraction, step, self.backend)
         return _Choice(self._share(operand) * time, reduced)
 
     def _unreduced(self, product: int, pair: tuple[int, int]) -> Iterator[_Choice]:
@@ -147,6 +148,8 @@ class _Search:
         time = origin.time
         if layout != origin.layout and tensor in self.packed:
             time += costs.packing_time(self.size(layout))
+        elif layout != origin.layout and self._is_diagonal(tensor, layout):  # still one copy
+            time = self._share(tensor) * self.copy_time(self.contraction.operands[tensor], layout)
         elif layout != origin.layout:
             time += (
                 self._share(tensor) * self.copy_time(origin.layout, layout) * (1 + self.reversible)
@@ -156,6 +159,11 @@ class _Search:
         elif self.reversible and layout != origin.layout and tensor in self.packed:
             time += costs.COPY_CALL
         return _Reading(time, tensor, origin, layout)
+
+    def _is_diagonal(self, tensor: int, layout: Layout) -> bool:
+        operands = self.contraction.operands
+        source = operands[tensor] if tensor < len(operands) else ()
+        return len(source) > len(layout) and {*source} == {*layout}
 
     def _by_end(self, labels: Layout) -> Layout:
         return tuple(sorted(labels, key=self.end.__getitem__))

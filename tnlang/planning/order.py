@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable
-from functools import cached_property, lru_cache
-from itertools import count, islice
+from functools import cached_property, lru_cache, partial
+from itertools import cycle, islice
 from typing import Any
 
 from tnlang.errors import LimitError
@@ -38,7 +38,7 @@ _FEWEST_CALLS = 0.01  # even the quickest planning passes over a ruinous order
 _LEAST_STEP_TIME = 1.5 * DOT_CALL  # no order improves much on steps as quick as this
 _SHARE_FOR_STARTS = 0.25
 _PATIENCE = 5  # tries in a row that gain nothing
-_LEAST_TIME_TO_DISSECT = 1e7  # quicker plans do not repay importing SciPy
+_IMPORTING = 0.2e9  # the work of importing cotengra and SciPy's graphs
 
 
 def find_orders(contraction: Contraction, calls: int, seed: int) -> tuple[tuple[float, Order], ...]:
@@ -155,27 +155,35 @@ class _Search:
                 return
 
     def try_other_starts(self) -> None:
-        """Eliminate labels, with random ties and with dissection, for a share of the budget."""
+        """Take turns among the methods that draw at random, for a share of the budget."""
         work = _ONE_PASS * self.count / 2 + _ELIMINATION * len(self.contraction.sizes)
         self.attempt(work, eliminate, self.rng)
+        if self.best.stays_small() or self.time > _ABSURD_TIME or self.share() < _IMPORTING:
+            return
+        from tnlang.planning.dissection import dissect
+        from tnlang.planning.random_greedy import random_greedy
+
         stale = 0
-        for turn in count():
-            share = _SHARE_FOR_STARTS * tuning_budget(self.time, self.calls)
-            is_affordable = self.meter.spent + work <= self.first_reading + share
-            if stale >= _PATIENCE or not is_affordable or self.best.stays_small():
+        by_cotengra = partial(random_greedy, most_flops=16 * sum(self.best.flops))
+        methods: list[Callable[[Trial, random.Random], None]] = [dissect, by_cotengra, eliminate]
+        for method in cycle(methods):
+            if stale >= _PATIENCE or self.share() < work:
                 return
-            before, method = self.time, eliminate
-            if turn % 3 < 2 and self.time > _LEAST_TIME_TO_DISSECT:
-                from tnlang.planning.dissection import dissect as method
+            before = self.time
             self.attempt(work, method, self.rng)
             stale = 0 if self.time < before else stale + 1
+
+    def share(self) -> float:
+        """What is left of the work for starts."""
+        share = _SHARE_FOR_STARTS * tuning_budget(self.time, self.calls)
+        return self.first_reading + share - self.meter.spent
 
     def anneal_in_rounds(self) -> None:
         """Anneal the best tree, three times as long in each round, until that stops paying."""
         least = work = _ONE_PASS * self.count
         if self.time > _ABSURD_TIME or not self.can_afford(2 * least):
             return
-        stale, is_last = 0, False
+        stale, is_last, first_time = 0, False, self.time
         while not is_last and stale < (1 if self.best.stays_small() else _PATIENCE):
             # Each round must pay for itself alone: earlier work was spent on slower orders.
             end = self.first_reading + planning_budget(self.time, max(self.calls, USUAL_CALLS))
@@ -187,6 +195,8 @@ class _Search:
             self.attempt(0, anneal, self.best, most if is_last else work, self.rng)
             stale = stale + 1 if self.time > 0.99 * before else 0
             work *= 3
+            if work > 10 * least and self.time > 0.75 * first_time:  # hard networks gain at once
+                return
 
     def can_afford(self, work: float) -> bool:
         return self.meter.spent + work <= self.budget
