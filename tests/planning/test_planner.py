@@ -127,8 +127,10 @@ def test_a_given_order_that_is_too_wide_is_refused():
         tn.compile(net, order=every_other_first)
 
 
-def test_a_tiny_product_takes_its_diagonal_in_the_same_loop():
-    net = tn.from_einsum("bac,caa->", (2, 3, 4), (4, 3, 3))
-    program, arrays = tn.compile(net), tn.random_arrays(net)
-    assert len(program._plan.steps) == 1
-    assert np.isclose(program(arrays), np.einsum("bac,caa->", *arrays.values()))
+@pytest.mark.parametrize("effort", [0, None])
+def test_a_diagonal_is_taken_and_permuted_in_one_copy(effort):
+    net = tn.from_einsum("baca,cb->a", (12, 9, 13, 9), (13, 12))
+    program, arrays = tn.compile(net, effort=effort), tn.random_arrays(net)
+    diagonal = next(step for step in program._plan.steps if step.operands[0].slot == 0)
+    assert diagonal.result in program._plan.steps[-1].operands
+    assert np.allclose(program(arrays), np.einsum("baca,cb->a", *arrays.values()))

@@ -21,7 +21,6 @@ from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
 from tnlang.planning.tree import Tree
 
 _LARGEST_TINY_PRODUCT = 1024
-_UNREDUCED_ENTRY = 1.5  # nanoseconds more than in a loop over plainer factors
 _USUAL_SIDE = 16  # a guess at the multiply-adds for each entry of a factor, before they are known
 
 
@@ -74,8 +73,6 @@ class _Search:
             options = [*self._entrywise(product, pair, summed)]
             if summed:
                 options += self._matrix_products(product, pair, summed)
-            if self.backend.is_numpy and not self.reversible:
-                options += self._unreduced(product, pair)
             self.choices.append(self._most_promising(product, options))
 
         chosen = {self.root: self.choices[self.root][0]}
@@ -97,25 +94,6 @@ class _Search:
         step = Step((Tensor(operand, layout),), Tensor(-1, reduced))
         time = reduced != layout and costs.step_time(self.contraction, step, self.backend)
         return _Choice(self._share(operand) * time, reduced)
-
-    def _unreduced(self, product: int, pair: tuple[int, int]) -> Iterator[_Choice]:
-        """One loop that also takes the operands' diagonals and sums their own labels."""
-        operands, usual = self.contraction.operands, [self.choices[t][0] for t in pair]
-        origins = [
-            _Choice(0.0, operands[tensor]) if tensor < len(operands) else choice
-            for tensor, choice in zip(pair, usual, strict=True)
-        ]
-        layouts = [origin.layout for origin in origins]
-        if layouts == [choice.layout for choice in usual]:
-            return
-        readings = tuple(map(self._read, pair, origins, layouts))
-        labels = dict.fromkeys(sum(sorted(layouts, key=self.size, reverse=True), ()))
-        kept = tuple([label for label in labels if label in self.tree.labels[product]])
-        entries = self.size(tuple(labels))
-        for result in (kept, self._by_end(kept)):
-            time = costs.entrywise_time(self.contraction, layouts, result)
-            time = self._share(product) * (time + _UNREDUCED_ENTRY * min(entries, costs.LARGEST))
-            yield _Choice(time + sum(reading.time for reading in readings), result, readings)
 
     def _most_promising(self, product: int, options: list[_Choice]) -> list[_Choice]:
         quickest: dict[tuple[Layout, bool], _Choice] = {}
