@@ -33,7 +33,7 @@ _FIRST_CACHE = 2**12  # elements
 _INNER_LOOP = 3.2
 LARGEST = 10**100  # keeps absurd sizes within the range of floats
 _MOST_GATHER_INDICES = 2**16
-_LARGEST_GATHERED = 2**20  # finding a diagonal's indices takes an array as large as its tensor
+_LARGEST_GATHERED = 2**18  # finding a diagonal's indices numbers all of its tensor's elements
 # Small operands are joined, and permuted, in one go, which costs less than viewing each.
 _LARGEST_PACKED = 1024
 _FEWEST_PACKED = 3
@@ -241,7 +241,7 @@ def _permuting(tree: Tree, factor: int, summed: set[int]) -> float:
 
 
 def _interleaving(tree: Tree) -> float:
-    """The time, for each element, of the copy needed if the last factors take turns in the output."""
+    """The time for each element of a copy, if the last factors take turns in the output."""
     left, right = (tree.labels[factor] for factor in tree.pairs[-1])
     own = [x for x in tree.contraction.output if (x in left) != (x in right)]
     runs = [tuple(run) for _, run in groupby(own, left.__contains__)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,22 +49,19 @@ def dissect(tree: Trial, rng: random.Random) -> None:
     eliminate(tree, rng, stages.tolist())
 
 
-def _cut(graph: csr_array, weights: Numbers, share: float, rng: random.Random) -> Numbers:
+def _cut(graph: Any, weights: Numbers, share: float, rng: random.Random) -> Numbers:
     """The lightest vertices that part a connected graph's two ends, each this share of it."""
     count = len(weights)
-    distances = [dijkstra(graph, indices=rng.randrange(count), unweighted=True)]
-    for _ in range(2):
-        distances.append(dijkstra(graph, indices=int(distances[-1].argmax()), unweighted=True))
+    far, distances = rng.randrange(count), []
+    for _ in range(3):  # the second and third searches start at opposite ends
+        distances.append(dijkstra(graph, indices=[far], unweighted=True)[0])
+        far = int(distances[-1].argmax())
     lined_up = np.argsort(distances[1] - distances[2], kind="stable")
     end = int(share * count)
 
     # A vertex is an entrance and an exit, joined by an arc as wide as its weight.
-    vertices, (tails, heads), source, sink = (
-        np.arange(count),
-        graph.nonzero(),
-        2 * count,
-        2 * count + 1,
-    )
+    vertices, source, sink = np.arange(count), 2 * count, 2 * count + 1
+    tails, heads = graph.nonzero()
     tails = np.concatenate([vertices, count + tails, [source] * end, count + lined_up[-end:]])
     heads = np.concatenate([count + vertices, heads, lined_up[:end], [sink] * end])
     widths = np.full(len(tails), _UNCUTTABLE, np.int32)
