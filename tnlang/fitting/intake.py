@@ -28,11 +28,11 @@ from tnlang.fitting.priors import Prior
 from tnlang.fitting.targets import Entries, Loss, Samples
 from tnlang.fitting.validation import position_strides
 from tnlang.ir import Network
-from tnlang.model.conversion import scaled_value
 from tnlang.model.intake import as_floats, check_number, input_arrays
 from tnlang.model.model import Model
 from tnlang.model.norms import unit_tensor
 from tnlang.model.tensor import Tensor, squared_norm, unit_of
+from tnlang.model.values import scaled_value
 
 # An array's gaps are filled from the model if they are few, and the model at most half its size;
 # or if they are up to half of it, but no slice is mostly gaps, and there are many observations
