@@ -177,7 +177,7 @@ class _Writer:
         return f"{out}[...] = {listed}"
 
     def gather(self, step: Step) -> str | None:
-        """A diagonal, or a copy with short runs, as `take` with stored indices, if that is quicker."""
+        """A diagonal, or a copy with short runs, as `take` with stored indices, if quicker."""
         (slot, source), (made, result) = step.operands[0], step.result
         size = self.plan.piece.size
         copy_time, gather_time = costs.copy_times(self.plan.piece, source, result)

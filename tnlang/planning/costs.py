@@ -83,8 +83,9 @@ def matmul_time(
         packing = 0.2 * m * k + 0.14 * k * n + 0.1 * m * n + 0.3 * traffic_time(m * n) + 1.5 * m
         arithmetic = _MULTIPLY_ADD * (1 if backend.avx512 else 2) * padded
         each = 100 + _shared(arithmetic + packing, work, backend)
-        if not backend.is_numpy:  # PyTorch's BLAS is slow on tall products, and on two transposes
-            each *= (1 + 20 / n * (m > 8 * n)) * (1.5 if left and right else 1)
+        if not backend.is_numpy:  # PyTorch's BLAS likes wide products, with long rows to read
+            each *= (1 + 20 / n * (m > 8 * n)) * (1.5 if left and right and m >= n else 1)
+            each *= 0.9 if right and n > 8 * m and k >= 64 else 1
     if loops == 1:
         return DOT_CALL + each
     return MATMUL_CALL + min(loops, LARGEST) * (each + 0.5 * traffic_time(max(m, n) * k))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tnlang.backends.base import Array, Values
-from tnlang.backends.libraries import NUMPY, Library, TracedError
+from tnlang.backends.libraries import NUMPY, Library, TracedError, dtype_name
 from tnlang.runtime.magnitudes import range_of, smallest
 from tnlang.runtime.readings import CALL, Group, Sources
 from tnlang.runtime.stretches import Stretch
@@ -31,18 +31,18 @@ def no_quick_check(operands: Values, pool: Array, result: Array) -> bool:
 def quick_check(stretch: Stretch, result_size: int, dtype: Any, sources: Sources) -> QuickCheck:
     if sources.static or not sources.are_plain:
         return no_quick_check
-    size = sum(sources.sizes.values())
-    operands_are_fewer = size < result_size + CALL
-    if sources.library is not NUMPY:
-        if not (operands_are_fewer and size < _MOST_READ):
-            return no_quick_check
-        return partial(_after_pooling, sources.library, _none_happened(stretch, dtype, sources))
-    if operands_are_fewer and len(sources.pooled) == len(stretch.factors):
-        return _none_happened(stretch, dtype, sources)
+    size, is_numpy = sum(sources.sizes.values()), sources.library is NUMPY
     amplifiers = Group(stretch.amplifiers, sources)
-    if dtype.kind == "f" and stretch.early and result_size + amplifiers.cost < _MOST_READ:
-        return _none_mattered(stretch, dtype, amplifiers)
-    return no_quick_check
+    can_pool = len(sources.pooled) == len(stretch.factors) if is_numpy else size < _MOST_READ
+    pools = can_pool and size < result_size + CALL
+    is_real = dtype_name(dtype).startswith("float")
+    if pools:
+        check = _none_happened(stretch, dtype, sources)
+    elif is_real and stretch.early and result_size + amplifiers.cost < _MOST_READ:
+        check = _none_mattered(stretch, dtype, amplifiers)
+    else:
+        return no_quick_check
+    return check if is_numpy else partial(_on_the_cpu, sources.library, check, pools)
 
 
 def _none_happened(stretch: Stretch, dtype: Any, sources: Sources) -> QuickCheck:
@@ -75,12 +75,14 @@ def _none_mattered(stretch: Stretch, dtype: Any, amplifiers: Group) -> QuickChec
     return check
 
 
-def _after_pooling(
-    library: Library, check: QuickCheck, operands: Values, _: Array, result: Array
+def _on_the_cpu(
+    library: Library, check: QuickCheck, pools: bool, operands: Values, _: Array, result: Array
 ) -> bool:
+    """Check another library's arrays, if NumPy can view them."""
     try:
-        arrays = library.readable(operands)
+        arrays = library.readable(operands if pools else [*operands, result])
     except TracedError:
         return False
-    is_on_the_cpu = set(map(type, arrays)) == {np.ndarray}
-    return is_on_the_cpu and check(operands, np.concatenate(arrays, None), result)
+    if set(map(type, arrays)) != {np.ndarray}:
+        return False
+    return check(arrays, np.concatenate(arrays, None) if pools else None, arrays[-1])
