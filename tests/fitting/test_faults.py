@@ -163,3 +163,9 @@ def test_a_seed_gives_one_result_in_every_process():
         for _ in range(2)
     ]
     assert runs[0].stdout == runs[1].stdout
+
+
+def test_a_leg_of_size_one_needs_no_counterpart_in_a_model():
+    net = tn.parse("leg a : 1; leg b, c : 400; node u(a); node v(b, c); output (a, b), c")
+    target = tn.Model(cp((400, 400), 1), {"U": np.ones((2, 400, 1))})
+    assert tn.fit(target, net, fixed={"v": np.ones((400, 400)) / 3}).arrays["u"] == pytest.approx(3)

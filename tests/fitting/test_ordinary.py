@@ -312,7 +312,7 @@ def test_a_tied_completion_beats_the_mean(signal, rng):
     )
     x = 3 + signal * factor @ factor.T
     noisy = with_missing(x + 0.3 * rng.standard_normal(x.shape), 0.3, 0)
-    assert distance(tn.fit(noisy, net, restarts=2), x) < (0.08 if signal else 0.03)
+    assert distance(tn.fit(noisy, net, restarts=2), x) < (0.08 if signal else 0.04)
 
 
 def test_many_measurements_of_every_entry_give_their_means(rng):

@@ -30,6 +30,8 @@ _COPIES = 14
 _FACTOR, _LEAST_STRENGTH = 4, 1e-3
 # Below the data's weight, a weaker strength is tried only while that gains this share.
 _GAIN = 0.002
+# This keeps the equations definite where neither the data nor the Laplacian say anything.
+_LEAST_PENALTY = 1e-12
 _MOST_STEPS, _ACCURACY = 30, 0.03
 # An axis up to this long gets a covariance, with this share of the identity in it.
 _LONGEST_COVARIANCE, _COVARIANCE_FLOOR = 500, 1e-3
@@ -127,7 +129,7 @@ class _Smoother:
     def solve(self, data: _Observations, strength: float, start: np.ndarray) -> np.ndarray:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        penalty = strength * self._data.weight * self._penalty
+        penalty = self._data.weight * (strength * self._penalty + _LEAST_PENALTY)
         scale = 1 / np.sqrt(data.weight + penalty)
 
         def apply(vector: np.ndarray) -> np.ndarray:

@@ -155,8 +155,8 @@ class Stages:
         if biases is not None and not given and number % 2 == 0:
             size = math.hypot(abs(biases.mean), biases.spread)
             if biases.noise <= _EXPLAINED_BY_BIASES * size:
-                start = holding(objective, net, biases, rng)
-                return start or random_start(objective, net, rng, is_positive=True)
+                held = holding(objective, net, biases, rng)
+                return held or random_start(objective, net, rng, is_positive=True)
         if biases is None and len(net.nodes) >= _MANY_NODES and number % 2:
             return random_start(objective, net, rng, given, is_positive=True)
         if number and not isinstance(objective.data, EntriesData):

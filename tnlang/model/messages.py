@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from tnlang.ir import Network, Node
+from tnlang.ir import Fill, Network, Node
 from tnlang.model.simple_form import network_of, separate
 from tnlang.planning.tree import Order
 from tnlang.runtime import Kernel, kernel
@@ -130,9 +130,11 @@ class Messages:
         return combined
 
     def _compiled(self, parts: Sequence[_Part], output: Sequence[str]) -> Kernel:
-        return kernel(
-            network_of([part.node for part in parts], separate(output), self._net.extents)
-        )
+        nodes = [part.node for part in parts]
+        # A leg of size 1 may have no counterpart in the other layer.
+        if lone := [i for i in output if not any(i in part.ends for part in parts)]:
+            nodes.append(Node("<ones>", separate(lone), Fill(1)))
+        return kernel(network_of(nodes, separate(output), self._net.extents))
 
     def _size(self, indices: Collection[str]) -> int:
         return math.prod([self._net.extents[index] for index in indices])

@@ -115,13 +115,13 @@ class Kernel:
         whole._names = [n for _, stage in stages for n in stage._names if n not in computed]
         slot_of = {name: slot for slot, name in enumerate(whole._names)}
         whole._conjugated = [slot_of[s._names[n]] for _, s in stages for n in s._conjugated]
-        whole._lines = lines = []
+        lines: list[Line] = []
         for name, stage in stages:
             first = len(whole._names) + len(lines)
             at = [*map(slot_of.__getitem__, stage._names), *range(first, first + len(stage._lines))]
             lines += [(f, at[a], at[b], at[c], (at[a], at[b])) for f, a, b, c, _ in stage._lines]
             slot_of[name] = at[-1]
-        whole._blanks = [None] * len(lines)
+        whole._lines, whole._blanks = lines, [None] * len(lines)
         return whole
 
 

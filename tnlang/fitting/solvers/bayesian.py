@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -103,10 +104,12 @@ class Chain:
             self._memo.keep([*self.sample.values(), *problem.operands])
             unexplained = min(max(self.error, least_noise, NO_NOISE / 10) ** 2, 1)
             noise = min(heat * unexplained, 1) * problem.reference**2 / self._observations
-            if name in self._iterated:
-                self._draw_iteratively(name, noise)
-            else:
-                self._draw(name, noise, _FLOOR * unexplained * problem.reference**2)
+            if name not in self._iterated:
+                # Terms that cancel, as on collinear features, can leave a Gram matrix indefinite.
+                with suppress(np.linalg.LinAlgError):
+                    self._draw(name, noise, _FLOOR * unexplained * problem.reference**2)
+                    continue
+            self._draw_iteratively(name, noise)
 
     def _draw(self, name: str, noise: float, least_energy: float) -> None:
         problem = self._problem
