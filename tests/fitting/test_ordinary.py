@@ -347,3 +347,10 @@ def test_a_start_far_from_the_scale_of_the_data_is_brought_to_it(scale):
 def test_an_overwhelming_ridge_gives_zero(rng):
     model = tn.fit(1e-9 * rng.standard_normal((4, 4)), tucker((4, 4), 2), ridge=1e3)
     assert (model.error, model.to_dense().any()) == (pytest.approx(1), False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_collinear_features_that_explain_nothing_get_no_runaway_weights(seed):
+    x = np.random.default_rng(seed).standard_normal((25, 1, 1, 3)) * np.ones((4, 5, 1))
+    model = tn.fit(tn.Samples(x, np.ones(25)), tt((4, 5, 3), 1), restarts=1)
+    assert abs(model.to_dense()).max() < 1e4

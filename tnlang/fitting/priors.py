@@ -26,23 +26,25 @@ def learnt_prior(
     layout: Layout,
     features: Container[str],
     least_energy: float,
+    most_variance: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the inverse covariance of a node's slices, estimated from the node itself.
 
     Each value of a bond is measured by its effect on the predictions, which `gram` gives, so that
     the gauge does not matter. `features` are in like units already, and a rare one must not pass
-    for a small one. The variance is that of predictions of at least `least_energy`.
+    for a small one. The variance is that of predictions of at least `least_energy`; but in the
+    array's own terms, it is at most `most_variance`.
     """
     ranks = layout.ranks
     effects = gram.diagonal(0, 1, 2).real.sum(0).reshape(ranks)
     if axes := tuple([axis for axis, link in enumerate(layout.links) if link in features]):
         effects = np.broadcast_to(effects.mean(axes, keepdims=True), ranks)
-    effects = np.sqrt(np.where(effects > 0, effects, effects.mean() or 1.0)).reshape(-1, 1)
+    effects = np.sqrt(np.where(effects > 0, effects, abs(effects).mean() or 1.0)).reshape(-1, 1)
     mean, fitted_share = _shrunk_mean(folded)
     deviations = (folded - mean) * effects
     variance = squared_norm(deviations) / deviations.size / (1 - fitted_share)
-    floor = least_energy / mean.size
-    precision = _precision_over_bonds(deviations, ranks) / max(variance, floor)
+    variance = min(max(variance, least_energy / mean.size), most_variance * np.mean(effects**2))
+    precision = _precision_over_bonds(deviations, ranks) / variance
     return mean, effects * precision * effects.T
 
 

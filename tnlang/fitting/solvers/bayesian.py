@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +28,8 @@ NO_NOISE = 1e-6
 _HEAT, _FEEDBACK = 2.5, 0.55
 # A prior leaves room for this share of the residual, or a model could shrink to zero for good.
 _FLOOR = 0.2
+# Nor does its variance pass this many times the start's, or terms that cancel could grow for ever.
+_MOST_GROWTH = 100
 _COOLING_SWEEPS, _AVERAGED_SWEEPS, _MOST_SWEEPS = 6, 10, 400
 # A stage goes on while its error falls by this factor in so many sweeps.
 _PROGRESS, _WINDOW = 0.92, 5
@@ -94,6 +95,9 @@ class Chain:
         # The centre of the distribution that each node was last drawn from.
         self.centres: Arrays = {}
         self.error = problem.error(arrays)
+        self._balance()
+        sizes = [squared_norm(self.sample[name]) / self.sample[name].size for name in free]
+        self._most_variance = _MOST_GROWTH * min(sizes) or math.inf
         self.scarcity = sum([arrays[name].size for name in free]) / observations
 
     def sweep(self, heat: float, least_noise: float) -> None:
@@ -104,18 +108,18 @@ class Chain:
             self._memo.keep([*self.sample.values(), *problem.operands])
             unexplained = min(max(self.error, least_noise, NO_NOISE / 10) ** 2, 1)
             noise = min(heat * unexplained, 1) * problem.reference**2 / self._observations
-            if name not in self._iterated:
-                # Terms that cancel, as on collinear features, can leave a Gram matrix indefinite.
-                with suppress(np.linalg.LinAlgError):
-                    self._draw(name, noise, _FLOOR * unexplained * problem.reference**2)
-                    continue
-            self._draw_iteratively(name, noise)
+            if name in self._iterated:
+                self._draw_iteratively(name, noise)
+            else:
+                self._draw(name, noise, _FLOOR * unexplained * problem.reference**2)
 
     def _draw(self, name: str, noise: float, least_energy: float) -> None:
         problem = self._problem
         layout, (gram,), rhs = equations = problem.equations(self.sample, name, self._memo)
         old = layout.fold(self.sample[name])
-        mean, precision = learnt_prior(old, gram, layout, self._legs, least_energy)
+        mean, precision = learnt_prior(
+            old, gram, layout, self._legs, least_energy, self._most_variance
+        )
         gram, damping = damped(gram + noise * precision)
         rhs = rhs + noise * precision @ mean + damping * old
         shake = np.linalg.cholesky(gram) @ standard_normal(self._rng, rhs.shape, rhs.dtype)
