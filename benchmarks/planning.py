@@ -78,7 +78,7 @@ def quick(options):
 def einsums(options):
     """Calls of a compiled program, against opt_einsum's expression on the better of two paths."""
     ratios = {}
-    first = 0 if options.tuning else 2001  # lower odd seeds showed faults that were then fixed
+    first = 0 if options.tuning else 4001  # lower odd seeds showed faults that were then fixed
     for seed in range(first, first + 2 * (options.count or 1000), 2):
         equation, shapes = networks.random_einsum(seed)
         arrays = operands_for(equation, shapes, "float64")

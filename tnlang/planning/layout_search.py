@@ -169,6 +169,9 @@ class _Search:
                     results.append(self.contraction.output)
                 others = [origin.layout, *self._partners(layout, origin.layout, new, may_repeat)]
                 ways = [(layout, other, result) for other in others for result in results]
+                if product == self.root and not summed:  # factors in its order write long runs
+                    ordered = self._by_end(layout), self._by_end(origin.layout)
+                    ways.append((*ordered, self.contraction.output))
                 if tiny:  # NumPy is far quicker on arrays of one shape
                     ways += [
                         (result, result, result)
