@@ -26,7 +26,6 @@ from tnlang.planning.steps import Step, Tensor, fuse_runs, run_of
 _LARGEST_FLAT_GATHER = 256
 _SMALLEST_LOOPED_SUM = 12  # elements in each turn
 _MOST_ONES = 2**14
-_LARGEST_NUMBERED = 2**18  # elements; finding a diagonal's positions numbers all of them
 _LARGEST_KEPT_BLOCK = 2**28  # bytes
 
 
@@ -181,10 +180,9 @@ class _Writer:
         (slot, source), (made, result) = step.operands[0], step.result
         size = self.plan.piece.size
         copy_time, gather_time = costs.copy_times(self.plan.piece, source, result)
-        is_diagonal = len(set(source)) < len(source)
-        if copy_time <= gather_time or (is_diagonal and size(source) > _LARGEST_NUMBERED):
+        if copy_time <= gather_time:
             return None
-        if size(result) <= _LARGEST_FLAT_GATHER or is_diagonal:
+        if size(result) <= _LARGEST_FLAT_GATHER or len(set(source)) < len(source):
             indices, out = self.positions(source, result), self.view(made, View((size(result),)))
             return f"{self.whole(slot)}.take({self.constant(indices)}, None, {out}, 'clip')"
         runs = fuse_runs(result, [source])
