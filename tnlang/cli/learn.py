@@ -68,11 +68,21 @@ _ridge = click.option(
 _smooth = click.option(
     "--smooth", type=_axes, metavar="AXES", help="Axes with alike neighbours, from 0, such as 0,1."
 )
+_loss = click.option(
+    "--loss",
+    type=click.Choice(["squared", "huber", "poisson", "logistic", "softmax"]),
+    help="By default squared. With another, the error is the mean loss.",
+)
+_nonnegative = click.option("--nonnegative", is_flag=True, help="No array has a negative entry.")
+_nonnegative_input = click.option(
+    "--nonnegative-input", multiple=True, metavar="NAME", help="Only this one. May be repeated."
+)
 
 
 def _objective(command: Callable[..., None]) -> Callable[..., None]:
     """The options that say what to fit."""
-    return _features(options.unlisted(_fixed(_weights(_ridge(_smooth(command))))))
+    command = _loss(_nonnegative(_nonnegative_input(_weights(_ridge(_smooth(command))))))
+    return _features(options.unlisted(_fixed(command)))
 
 
 @click.command()
@@ -189,6 +199,8 @@ def _read_arrays(keywords: dict[str, Any], net: tn.Network | None, target: Any) 
 
 def _given(keywords: dict[str, Any]) -> dict[str, Any]:
     """Leave absent options to the library's own defaults."""
+    names = keywords.pop("nonnegative_input")
+    keywords["nonnegative"] = keywords["nonnegative"] or names or None
     return {name: value for name, value in keywords.items() if value is not None}
 
 

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.fitting.data.base import ObservedProblem, Problem
+from tnlang.fitting.data.base import ObservedProblem
 from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.risks import Risk, risk_of
 from tnlang.fitting.solvers.bayesian import NO_NOISE, Chain, Sampling, posterior_mean
-from tnlang.fitting.solvers.descent import FlatObjective, descend
+from tnlang.fitting.solvers.descent import descend
 from tnlang.fitting.solvers.iterative import solve_linear
+from tnlang.fitting.solvers.landscape import Landscape, Penalty
 from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR, Ridge, alternate
 from tnlang.fitting.stopping import EXACT, OutOfTime, Watch, until
 from tnlang.model.magnitudes import as_float, root
@@ -48,6 +50,8 @@ class Fit(Tensor):
     history: tuple[Step, ...] = ()
     # Set if held-out data preferred a posterior mean: the least noise that it assumed.
     least_noise: float | None = None
+    # That of the schedule which led here.
+    shrinkage: float = 1.0
 
 
 class Schedule(NamedTuple):
@@ -69,6 +73,8 @@ class Schedule(NamedTuple):
     free: Sequence[str] | None = None
     # A `time.time()`. It acts inside a sweep too.
     deadline: float = math.inf
+    # Under a learnt prior with no sampling: the ridge, relative to that which the noise suggests.
+    shrinkage: float = 1.0
 
 
 # It is called after each sweep with the error, and a function that gives the fit as it stands.
@@ -121,6 +127,8 @@ class _Run:
         # A fixed ridge acts on the arrays in the caller's units.
         self._problem = data.problem(net, () if objective.prior.ridge_root else self._free)
         self._nodes = self._problem.form.occurrences(self._free)
+        self._risk = risk_of(objective.loss, data, self._problem)
+        self._nonnegative = self._problem.form.occurrences(objective.nonnegative_inputs(net))
         self._ridge = 0.0
         if objective.prior.ridge_root:
             count = len(self._problem.form.occurrences(objective.free(net)))
@@ -139,7 +147,8 @@ class _Run:
         schedule, objective = self._schedule, self._objective
         if schedule.sampling is None or not objective.prior.is_learnt:
             energy = self._problem.reference**2
-            noise = energy / objective.data.observations if objective.prior.is_learnt else 0.0
+            noise = energy / objective.data.observations * schedule.shrinkage
+            noise *= objective.prior.is_learnt
             size = sum([self._start.arrays[name].size for name in self._free])
             for strength, sweeps in schedule.cooling:
                 self._sweep(sweeps, max(noise, min(strength, 1) * energy / size), give_up=False)
@@ -161,17 +170,23 @@ class _Run:
 
     def _sweep(self, sweeps: int, fading: float, give_up: bool) -> str:
         """Run the solver that suits the problem, and give the reason why it stopped."""
-        problem, nodes, loss = self._problem, self._nodes, self._objective.loss
+        problem, nodes, is_plain = self._problem, self._nodes, self._objective.is_plain
         tol, stall = self._schedule.tol, self._schedule.stall
         watch = Watch(sweeps, tol, stall, give_up, self._on_sweep)
         is_linear = len(self._objective.free(self._start.network)) == 1 and not fading
         if not self._is_least_squares:
-            descend(FlatObjective(problem, loss, self._arrays, nodes, self._ridge), watch)
-        elif is_linear and isinstance(problem, ObservedProblem):
+            is_shrunk = fading and self._objective.prior.is_learnt and not is_plain
+            noise = self._risk.noise(self._arrays) if is_shrunk else 0.0
+            penalty = Penalty(self._ridge, noise * self._schedule.shrinkage)
+            signless = self._nonnegative
+            descend(
+                Landscape(self._risk, self._arrays, nodes, penalty, signless, not is_plain), watch
+            )
+        elif is_linear and is_plain and isinstance(problem, ObservedProblem):
             solve_linear(problem, self._arrays, nodes[0], watch, self._ridge)
         else:
             ridge = Ridge(self._ridge, fading, self._objective.prior.is_learnt)
-            alternate(problem, self._arrays, nodes, watch, ridge)
+            alternate(problem, self._arrays, nodes, watch, ridge, self._nonnegative)
         return str(watch.reason)
 
     def _sample(self, sampling: Sampling, rng: np.random.Generator) -> Fit:
@@ -209,7 +224,7 @@ class _Run:
                 False,
                 partial(self._note, change="sweep"),
             )
-            descend(FlatObjective(problem, None, self._arrays, self._nodes, ridge), watch)
+            descend(Landscape(self._risk, self._arrays, self._nodes, Penalty(ridge)), watch)
 
     def _sweep_while_it_helps(self, fit: Fit) -> Fit:
         """Plain sweeps, which are undone if they do worse on held-out data."""
@@ -274,32 +289,32 @@ class _Run:
         tensor = Tensor(self._start.network, self._start.arrays | inputs)
         score = error = objective.error(tensor) if self._error is None else self._error
         held_out_error = None
-        if (held_out := self._held_out_problem) is not None:
-            held_out_error = held_out.error(held_out.form.spread(tensor.arrays))
+        if (held_out := self._held_out_risk) is not None:
+            held_out_error = held_out.error(held_out.problem.form.spread(tensor.arrays))
         if objective.prior.is_learnt:
             score = error if held_out_error is None else held_out_error
-            score *= max(1.0, objective.data.overshoot(tensor) / _USUAL_OVERSHOOT)
+            if objective.loss is None:
+                score *= max(1.0, objective.data.overshoot(tensor) / _USUAL_OVERSHOOT)
         elif self._ridge:
             penalty = self._ridge * sum(map(squared_norm, inputs.values()))
             score = (
                 error + penalty if objective.loss else math.hypot(error, problem.error_of(penalty))
             )
-        history = tuple(self._history)
-        return Fit(tensor.network, tensor.arrays, error, held_out_error, score, reason, history)
+        record = error, held_out_error, score, reason, tuple(self._history)
+        return Fit(tensor.network, tensor.arrays, *record, shrinkage=self._schedule.shrinkage)
 
     @cached_property
     def _is_least_squares(self) -> bool:
         """Whether each free input is the unknown of a least-squares problem that can be solved."""
         problem = self._problem
+        can_iterate = isinstance(problem, ObservedProblem) and not self._nonnegative
         return (
             self._objective.loss is None
             and len(self._nodes) == len(self._free)
-            and (
-                isinstance(problem, ObservedProblem) or all(map(problem.has_equations, self._nodes))
-            )
+            and (can_iterate or all(map(problem.has_equations, self._nodes)))
         )
 
     @cached_property
-    def _held_out_problem(self) -> Problem | None:
-        held_out = self._objective.held_out
-        return None if held_out is None else held_out.problem(self._start.network)
+    def _held_out_risk(self) -> Risk | None:
+        loss, held_out = self._objective.loss, self._objective.held_out
+        return held_out and risk_of(loss, held_out, held_out.problem(self._start.network))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.driver import Fit, Schedule, improve, judge
 from tnlang.fitting.functions import FunctionJob, fit_function, refuse_options
 from tnlang.fitting.intake import as_array_if_small, as_entries, check_target, objective_for
+from tnlang.fitting.loss_intake import with_signs
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import (
     as_axes,
@@ -28,6 +29,7 @@ from tnlang.fitting.options import (
 )
 from tnlang.fitting.restarts import Restarts
 from tnlang.fitting.results import finish, warn_of_gaps
+from tnlang.fitting.shrinking import stages_for
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stages import Stages
 from tnlang.fitting.starts import near_the_data
@@ -56,6 +58,8 @@ def fit(
     *,
     fixed: Mapping[str, Any] | None = None,
     init: Model | Mapping[str, Any] | None = None,
+    loss: str | Callable[[np.ndarray, np.ndarray], Any] = "squared",
+    nonnegative: bool | str | Sequence[str] = False,
     weights: ArrayLike | None = None,
     ridge: float | None = None,
     smooth: int | Sequence[int] | None = None,
@@ -74,7 +78,11 @@ def fit(
     prior is learnt, unless `ridge` gives a fixed penalty; `smooth` names axes along which
     neighbours are alike.
 
-    The fit stops early once the relative error is at most `tol`, or after `time_limit` seconds. It
+    `loss` is "squared", "huber", "poisson", "logistic", "softmax", or a function of the model's
+    values and the data's that returns each entry's loss and derivative; with any but the first, the
+    error is the mean loss. `nonnegative` is True, or names the inputs that have no negative entry.
+
+    The fit stops early once the error is at most `tol`, or after `time_limit` seconds. It
     tries up to `restarts` further starts, on `executor` if there is one; by default, as many as the
     problem seems to need.
 
@@ -83,23 +91,27 @@ def fit(
     >>> model.stop_reason, model.arrays["U[1]"].shape
     ('tol', (3, 3))
     """
-    check_number("tol", tol, -math.inf if isinstance(target, Loss) else 0)
+    check_number("tol", tol, -math.inf if isinstance(target, Loss) or callable(loss) else 0)
     restarts = None if restarts is None else whole_number("restarts", restarts, least=0)
     if isinstance(target, Function):
         refuse_options(weights=weights, ridge=ridge, smooth=smooth)
+        refuse_options(loss=None if loss == "squared" else loss, nonnegative=nonnegative or None)
         job = FunctionJob(target, tol, time_limit, seed, executor, progress)
         return fit_function(job, net, fixed, init, restarts, fit)
     seed, deadline = check_options(seed, time_limit, executor, progress)
     with within_memory():
-        objective, net, start = _prepared(target, net, fixed, init, weights, ridge)
+        objective, net, start = _prepared(target, net, fixed, init, weights, ridge, loss)
+        objective = with_signs(objective, nonnegative, net, start)
         axes = as_axes(smooth, len(net.shape))
+        if axes and objective.has_loss_per_entry:
+            raise DataError("smooth works with the squared loss only")
         warn_of_gaps(objective, axes)
         rng = np.random.default_rng([seed, 0, 2])
         if axes:
             objective = as_entries(objective, is_learnt=ridge is None)
         if axes or not objective.data.is_complete:
             objective = objective.validated(rng)
-        stages = Stages(objective, net, start, tol, deadline, seed)
+        stages = stages_for(objective)(objective, net, start, tol, deadline, seed)
         if len(net.nodes) > _SLOW_NODES and not (
             stages.is_free_tree and objective.data.is_complete
         ):
@@ -121,13 +133,21 @@ def fit(
 
 
 def _prepared(
-    target: Any, spec: NetworkLike, fixed: Any, init: Any, weights: Any, ridge: float | None
+    target: Any,
+    spec: NetworkLike,
+    fixed: Any,
+    init: Any,
+    weights: Any,
+    ridge: float | None,
+    loss: Any,
 ) -> tuple[Objective, Network, Arrays]:
     """The objective, the network with all its sizes, and the start in the objective's units."""
     check_target(target)
     net = as_network(spec)
     size = net.num_parameters or math.inf
-    objective = objective_for(target, weights=weights, ridge=ridge, parameters=size, may_share=True)
+    objective = objective_for(
+        target, weights=weights, ridge=ridge, loss=loss, parameters=size, may_share=True
+    )
     data = objective.data
     fixed = input_arrays(net, {} if fixed is None else fixed, "fixed")
     init = init.arrays if isinstance(init, Model) else {} if init is None else init
@@ -150,7 +170,7 @@ def _prepared(
 
 def _known_error(objective: Objective, fit: Fit) -> float | None:
     """The solver's own error on a full array, if no cancelling terms can have spoilt it."""
-    if objective.data.dense is None or not objective.data.is_complete:
+    if objective.loss or objective.data.dense is None or not objective.data.is_complete:
         return None
     # The product of the arrays' norms bounds every term of the squared residual.
     arrays = simple_form(fit.network).spread(fit.arrays).values()
@@ -180,7 +200,7 @@ def _fitted_smoothly(stages: Stages, starts: Restarts, axes: Sequence[int]) -> F
     objective = stages.objective
     copies = smoothed(objective, axes, stages.deadline)
     prior = objective.prior._replace(is_learnt=False)
-    on_copy = Objective(copies.training, prior=prior, fixed=objective.fixed)
+    on_copy = replace(objective.on_all_data(), data=copies.training, prior=prior)
     fitted = starts.finished(replace(stages, objective=on_copy, tol=None))
     smooth = replace(judge(objective, fitted, "smooth"), reason=fitted.reason)
     if objective.held_out is None or smooth.reason == "time_limit":

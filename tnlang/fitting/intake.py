@@ -22,6 +22,7 @@ from tnlang.fitting.data.filled import FilledData, observed_entries
 from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.data.samples import Features, SamplesData
 from tnlang.fitting.data.sparse import SparseData
+from tnlang.fitting.loss_intake import data_under
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import as_weights, check_memory
 from tnlang.fitting.priors import Prior
@@ -60,6 +61,7 @@ def objective_for(
     *,
     weights: Any = None,
     ridge: float | None = None,
+    loss: Any = "squared",
     parameters: float = math.inf,
     may_share: bool = False,
 ) -> Objective:
@@ -75,8 +77,11 @@ def objective_for(
         raise DataError(f"weights need an array, Entries or Samples, not a {type(target).__name__}")
     data: Data
     norm: Unit
-    loss = None
+    chosen = losses.loss_named(loss)
     match target := _as_entries_if_sparse(target):
+        case _ if chosen is not None:
+            data, chosen, total_weight = data_under(chosen, target, weights)
+            norm = math.sqrt(total_weight)
         case Entries(unlisted="zero"):
             data, norm = _from_sparse(target, weights, parameters, may_share)
         case Entries():
@@ -94,14 +99,14 @@ def objective_for(
             size = math.prod(target.shape)
             check_memory(f"a Loss of shape {target.shape}", 2 * _COPIES_OF_AN_ARRAY * size)
             data, norm = OriginData(np.zeros(target.shape, target.dtype)), 1.0
-            loss = losses.Loss(partial(losses.of_whole_tensor, target))
+            chosen = losses.Loss(partial(losses.of_whole_tensor, target))
         case _:
             data, norm = _from_array(
                 as_floats(target, "the data", missing=True), weights, parameters, may_share
             )
     is_learnt = ridge is None and not data.is_complete and data.dense is None
     return Objective(
-        data, loss, Prior(is_learnt, Fraction(math.sqrt(ridge)) / Fraction(norm) if ridge else 0)
+        data, chosen, Prior(is_learnt, Fraction(math.sqrt(ridge)) / Fraction(norm) if ridge else 0)
     )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from tnlang.fitting.data.base import Data, ObservedProblem, time_of
 from tnlang.fitting.losses import Loss
 from tnlang.fitting.priors import Prior
+from tnlang.fitting.risks import risk_of
+from tnlang.fitting.solvers.descent import ITERATIONS_PER_SWEEP
 from tnlang.ir import Network
 from tnlang.model.tensor import Arrays, Tensor
 from tnlang.runtime import Memo, kernel
@@ -26,6 +28,21 @@ class Objective:
     all_data: Data | None = None
     # The inputs that keep these arrays.
     fixed: Arrays = field(default_factory=dict)
+    # Whether all the free inputs have no negative entry, or else which do.
+    nonnegative: bool | frozenset[str] = False
+
+    @property
+    def has_loss_per_entry(self) -> bool:
+        return self.loss is not None and self.loss.name is not None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether SVDs, gauges and sampling may be used, as far as the data allow."""
+        return not (self.nonnegative or self.has_loss_per_entry)
+
+    def nonnegative_inputs(self, net: Network) -> list[str]:
+        chosen = self.nonnegative or ()
+        return [name for name in self.free(net) if chosen is True or name in chosen]
 
     def validated(self, rng: np.random.Generator) -> Objective:
         """The same with some data held out, if there are enough."""
@@ -47,9 +64,8 @@ class Objective:
     def error(self, tensor: Tensor) -> float:
         if self.loss is None:
             return self.data.error(tensor)
-        problem = self._observed(tensor.network)
-        predicted = problem.predict(problem.form.spread(tensor.arrays))
-        return self.loss.evaluate(predicted, problem.values)[0]
+        problem = self.data.problem(tensor.network)
+        return risk_of(self.loss, self.data, problem).error(problem.form.spread(tensor.arrays))
 
     def downhill(self, tensor: Tensor, node: str, memo: Memo | None = None) -> np.ndarray:
         """The way that the loss falls fastest when a node's array is zero. That array is not read.
@@ -61,7 +77,7 @@ class Objective:
         if self.loss is None:
             return problem.form.restore(node, problem.rhs(arrays, node, memo))
         assert isinstance(problem, ObservedProblem)
-        _, gradient = self.loss.evaluate(np.zeros_like(problem.values), problem.values)
+        _, gradient = self.loss.evaluate(np.zeros_like(problem.values), problem.values, None)
         return problem.form.restore(node, problem.pull_back(-gradient, arrays, node, memo))
 
     def sweep_cost(self, net: Network) -> float:
@@ -70,10 +86,7 @@ class Objective:
         nodes = problem.form.occurrences(self.free(net))
         if self.loss is None:
             return problem.sweep_cost(nodes)
+        if self.has_loss_per_entry:
+            return 1.5 * ITERATIONS_PER_SWEEP * risk_of(self.loss, self.data, problem).cost(nodes)
         flops = 3 * kernel(problem.form.network, calls=2).flops + 50 * self.data.observations
         return time_of(flops, 8 + len(nodes))
-
-    def _observed(self, net: Network) -> ObservedProblem:
-        problem = self.data.problem(net)
-        assert isinstance(problem, ObservedProblem)
-        return problem

@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.risks import ObservedRisk, risk_of
 from tnlang.model.model import Model
 from tnlang.model.simple_form import scaled
 
@@ -56,7 +57,10 @@ def judged_against(tol: float | None, error: float, reason: str) -> tuple[str, b
         cause = CAUSES.get(reason, "no better model was found")
         doubt = f"the error {error:.3g} is above the tolerance {tol:.3g}: {cause}"
         return reason if reason in CAUSES else "tol_not_met", False, [doubt]
-    doubt = f"{CAUSES['boundary']}, and the model may be far from the best one inside it"
+    doubt = (
+        f"{CAUSES['boundary']}, and the model may be far from the best one inside it; "
+        "if the loss needs positive values, try nonnegative=True"
+    )
     return reason, True, [doubt] * (reason == "boundary")
 
 
@@ -71,15 +75,21 @@ def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
             f"{data.observations} observations cannot determine {free} parameters, and are too few "
             "to hold any out: the model may predict poorly"
         ]
-    if held_out_error <= _NEGLIGIBLE:
+    if held_out_error <= _NEGLIGIBLE and objective.loss is None:
         return []
-    assert objective.held_out is not None
-    if held_out_error > _LITTLE * (constant := objective.held_out.error_of_mean()):
+    held_out = objective.held_out
+    assert held_out is not None
+    risk = objective.loss and risk_of(objective.loss, held_out, held_out.problem(fit.network))
+    # Much of a loss is noise that no model can explain, so there any gain counts.
+    constant = (
+        risk.error_of_constant() if isinstance(risk, ObservedRisk) else held_out.error_of_mean()
+    )
+    if held_out_error > constant * (1 if risk else _LITTLE):
         return [
             f"little was learnt: the error on held-out data is {held_out_error:.3g}, against "
             f"{constant:.3g} for their mean; the data may be too few or too noisy for this network"
         ]
-    if held_out_error > _FAR_ABOVE * error:
+    if not risk and held_out_error > _FAR_ABOVE * error:
         return [
             f"the error on held-out data is {held_out_error:.3g}, far above the {error:.3g} on the "
             "fitted data: expect the larger one wherever nothing was observed"

@@ -26,11 +26,11 @@ from tnlang.model.model import Step
 from tnlang.model.simple_form import is_tree, simple_form
 from tnlang.model.tensor import Arrays, Tensor
 
-_STALL, _FINAL_STALL, _ROUNDING = 1e-3, 5e-5, 1e-13
+STALL, FINAL_STALL, _ROUNDING = 1e-3, 5e-5, 1e-13
 # The hot stage of sampling is longer where observations are scarce, and sweeps are cheap.
 _HOT_SWEEPS_PER_SCARCITY, _HOT_NANOSECONDS, _HOT_SWEEPS = 700, 1e9, (5, 100)
 # From this many nodes on, every second start is positive.
-_MANY_NODES = 8
+MANY_NODES = 8
 # A larger tree keeps its SVD, since the time of a sweep grows as the square of the nodes.
 _MOST_SWEPT = 100
 # Biases are worth starting from if they leave less than this share of the data.
@@ -93,7 +93,7 @@ class Stages:
         elif (small := self._compressed) is not None:
             draw = random_start if number else spectral_start
             start = self._shortened(
-                small, draw(small.objective, small.net, rng, {}), _STALL, observe
+                small, draw(small.objective, small.net, rng, {}), STALL, observe
             )
             is_met = start.reason == "tol" and start.error > LEAST_INFERRED_ERROR
             if self.tol is None or (is_met and objective.data.is_complete):
@@ -101,7 +101,7 @@ class Stages:
             history = start.history
         else:
             start = self._start(number, rng, given)
-        schedule = self._schedule(_STALL)
+        schedule = self._schedule(STALL)
         if objective.prior.is_learnt:
             hot = min(_HOT_SWEEPS_PER_SCARCITY * self.scarcity, _HOT_NANOSECONDS / self.sweep_cost)
             hot_sweeps = 0 if self.is_linear else int(np.clip(hot, *_HOT_SWEEPS))
@@ -110,22 +110,22 @@ class Stages:
 
     def finished(self, best: Fit, observe: Observer | None) -> Fit:
         """The best start taken to its end: on all the data, in the way that held-out data chose."""
-        objective, schedule = self.objective, self._schedule(_FINAL_STALL)
+        objective, schedule = self.objective, self._schedule(FINAL_STALL)
         if best.reason == "time_limit" or (objective.held_out is None and self._is_done(best)):
             return best
         if self._compressed is not None and self.tol is None:
             small = self._compressed
-            best = self._shortened(small, small.shorten(best), _FINAL_STALL, observe, best.history)
-            schedule = schedule._replace(stall=5 * _FINAL_STALL)
+            best = self._shortened(small, small.shorten(best), FINAL_STALL, observe, best.history)
+            schedule = schedule._replace(stall=5 * FINAL_STALL)
         if not objective.prior.is_learnt:
-            best = _continued(objective, best, schedule, observe)
+            best = continued(objective, best, schedule, observe)
         if objective.prior.is_learnt or (objective.held_out and best.reason != "time_limit"):
             return self._on_all_data(best, observe)
         return best
 
     def _on_all_data(self, best: Fit, observe: Observer | None) -> Fit:
         # Held-out data vouch for no more convergence than the start had.
-        schedule = self._schedule(_STALL if self.objective.held_out else _FINAL_STALL)
+        schedule = self._schedule(STALL if self.objective.held_out else FINAL_STALL)
         whole, rng = self.objective.on_all_data(), np.random.default_rng([self.seed, 0, 1])
         if best.history[-1].change == BIASES:
             final = replace(self, objective=whole).plain_answer() or best
@@ -134,7 +134,7 @@ class Stages:
                 whole = replace(whole, prior=whole.prior._replace(is_learnt=False))
             else:
                 schedule = schedule._replace(sweeps=0, sampling=Sampling(0, best.least_noise))
-            final = _continued(whole, best, schedule, observe, rng)
+            final = continued(whole, best, schedule, observe, rng)
         return replace(final, held_out_error=best.held_out_error)
 
     def _is_done(self, fit: Fit) -> bool:
@@ -143,8 +143,8 @@ class Stages:
 
     def _schedule(self, stall: float) -> Schedule:
         # With a tolerance, slow progress is worth having as long as it would get there.
-        has_goal = self.tol is not None and stall == _STALL
-        stall = _FINAL_STALL if has_goal else stall
+        has_goal = self.tol is not None and stall == STALL
+        stall = FINAL_STALL if has_goal else stall
         return Schedule(stall=stall, tol=self.tol, give_up=has_goal, deadline=self.deadline)
 
     def _start(self, number: int, rng: np.random.Generator, given: Arrays) -> Tensor:
@@ -157,7 +157,7 @@ class Stages:
             if biases.noise <= _EXPLAINED_BY_BIASES * size:
                 held = holding(objective, net, biases, rng)
                 return held or random_start(objective, net, rng, is_positive=True)
-        if biases is None and len(net.nodes) >= _MANY_NODES and number % 2:
+        if biases is None and len(net.nodes) >= MANY_NODES and number % 2:
             return random_start(objective, net, rng, given, is_positive=True)
         if number and not isinstance(objective.data, EntriesData):
             return random_start(objective, net, rng, given)
@@ -189,7 +189,7 @@ class Stages:
         is_final |= len(self.free) > _MOST_SWEPT
         if (by_svd.reason == "tol" or is_final) and not objective.prior.ridge_root:
             return by_svd
-        swept = _continued(objective, by_svd, self._schedule(_FINAL_STALL), observe)
+        swept = continued(objective, by_svd, self._schedule(FINAL_STALL), observe)
         error = swept.error if is_array else objective.error(swept)
         is_better = objective.prior.ridge_root or error <= by_svd.error
         return swept if is_better else replace(by_svd, reason=swept.reason)
@@ -236,7 +236,7 @@ class Stages:
         return compress(objective.data, self.net, np.random.default_rng([self.seed, 0, 3]))
 
 
-def _continued(
+def continued(
     objective: Objective,
     fit: Fit,
     schedule: Schedule,

@@ -92,7 +92,7 @@ def drawn_arrays(
     """Arrays whose product has a norm near 1 at any order; for entries, each of those has."""
     known = simple_form(net).spread(given).values()
     dtype, arrays = np.result_type(objective.data.dtype, *{a.dtype for a in known}), dict(given)
-    legs = set(legs_of(net))
+    legs, nonnegative = set(legs_of(net)), objective.nonnegative_inputs(net)
     unsummed = legs if isinstance(objective.data, EntriesData) else set()
     for name, shape in net.inputs.items():
         if name not in given:
@@ -102,7 +102,7 @@ def drawn_arrays(
                 power = 1 if is_positive and index not in legs else 0.5
                 share *= net.extents[index] ** (power / len(net.ends[index]))
             draws = 1 + _SPREAD_AROUND_ONES * draws if is_positive else draws
-            arrays[name] = np.asarray(draws / share)
+            arrays[name] = np.asarray((abs(draws) if name in nonnegative else draws) / share)
     return arrays
 
 

@@ -54,7 +54,7 @@ class Equations(NamedTuple):
         """The best folded array, with `ridge` times its squared distance from `centre` or 0."""
         rhs = self.rhs if centre is None else self.rhs + ridge * centre
         if len(self.factors) > 1:
-            gradient = rhs - _apply(self.factors, old)
+            gradient = rhs - apply_factors(self.factors, old)
             return old + inverse(self.factors, ridge)(gradient - ridge * old if ridge else gradient)
         gram, damping = damped(self.factors[0], ridge)
         rhs = rhs + damping * old
@@ -64,14 +64,14 @@ class Equations(NamedTuple):
 
     def gain(self, x: np.ndarray) -> float:
         """How much less the squared residual is with the folded array x than with zeros."""
-        return np.vdot(x, 2 * self.rhs - _apply(self.factors, x)).real
+        return np.vdot(x, 2 * self.rhs - apply_factors(self.factors, x)).real
 
 
 def damped(gram: np.ndarray, ridge: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Semidefinite matrices made definite, and the damping that their diagonals got for that."""
     gram = gram.copy()
     diagonal = gram.reshape(len(gram), -1)[:, :: gram.shape[-1] + 1]
-    damping = _DAMPING * _weights(diagonal)
+    damping = _DAMPING * scales_of_unknowns(diagonal)
     diagonal += damping + ridge if ridge else damping
     return gram, damping[..., None]
 
@@ -85,7 +85,7 @@ def inverse(grams: Sequence[np.ndarray], ridge: float) -> Callable[[np.ndarray],
         # An unknown that nothing reads gets no step, or it would get rounding over damping.
         diagonal = gram.diagonal(0, 1, 2)
         scale = (
-            np.ones((1, 1)) if ridge else ((diagonal != 0) / _weights(diagonal) ** 0.5)[..., None]
+            np.ones((1, 1)) if ridge else ((diagonal != 0) / scales_of_unknowns(diagonal) ** 0.5)[..., None]
         )
         values, vectors = np.linalg.eigh(scale * gram * scale.mT)
         bases.append(scale * vectors)
@@ -93,16 +93,16 @@ def inverse(grams: Sequence[np.ndarray], ridge: float) -> Callable[[np.ndarray],
         spectrum = spectrum.reshape(len(spectrum), -1)
     adjoints = [basis.mT.conj() for basis in bases]
     spectrum = spectrum[..., None] + (ridge + _DAMPING * (spectrum.mean() if ridge else 1))
-    return lambda folded: _apply(bases, _apply(adjoints, folded) / spectrum)
+    return lambda folded: apply_factors(bases, apply_factors(adjoints, folded) / spectrum)
 
 
-def _weights(diagonal: np.ndarray) -> np.ndarray:
+def scales_of_unknowns(diagonal: np.ndarray) -> np.ndarray:
     """The scale of each unknown, kept above zero."""
     total = abs(np.add.reduce(diagonal, None).item())
     return diagonal.real + (_LEAST_DIAGONAL * total / diagonal.size + _TINY)
 
 
-def _apply(factors: Sequence[np.ndarray], x: np.ndarray) -> np.ndarray:
+def apply_factors(factors: Sequence[np.ndarray], x: np.ndarray) -> np.ndarray:
     """Multiply by a Kronecker product: each factor acts on the leading axis and moves it last."""
     if len(factors) == 1:
         return factors[0] @ x

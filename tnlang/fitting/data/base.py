@@ -41,6 +41,8 @@ class Data(ABC):
     is_complete: bool = True
     # The whole tensor as an array, where one is at hand; any gaps hold a first guess.
     dense: np.ndarray | None = None
+    # Under a loss other than the squared one: a weight for each observed value, with a mean of 1.
+    weights: np.ndarray | None = None
 
     @abstractmethod
     def problem(self, net: Network, free: Collection[str] = ()) -> Problem:

@@ -3,130 +3,115 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
-from tnlang.errors import DataError
-from tnlang.fitting.data.base import ObservedProblem, Problem
-from tnlang.fitting.losses import Loss
+from tnlang.fitting.solvers.landscape import Landscape, Linear
 from tnlang.fitting.stopping import OutOfTime, Watch, check_time
-from tnlang.model.tensor import Arrays, squared_norm, unit_of
-from tnlang.runtime import Memo
+from tnlang.model.tensor import unit_of
 
 # This many iterations gain about as much as a sweep of least squares, and count as one.
-_ITERATIONS_PER_SWEEP = 10
-_CORRECTIONS = 20
-_BOTTOMLESS = 1e60
+ITERATIONS_PER_SWEEP = 10
+_CORRECTIONS, _ITERATIONS_PER_METRIC = 20, 5
+# The first step goes this share of the way to zero.
+_FIRST_STEP = 0.1
+# Wolfe's conditions: the least share of the promised fall, and the most of the slope that remains.
+_FALL, _SLOPE, _MOST_TRIALS = 1e-4, 0.9, 25
 # A descent has ended at a wall if it met one this few evaluations ago, and the ground still slopes.
-_NEAR_WALL, _LEVEL = 50, 1e-4
+_NEAR_WALL, _LEVEL = 3 * _MOST_TRIALS, 1e-4
+
+Point = tuple[np.ndarray, float, np.ndarray]
 
 
-class FlatObjective:
-    """The objective as a function of one real vector, which holds the inputs of some nodes."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        loss: Loss | None,
-        arrays: Arrays,
-        nodes: Sequence[str],
-        ridge: float = 0.0,
-    ) -> None:
-        self._problem, self._loss, self._arrays, self._nodes = problem, loss, arrays, nodes
-        self._inputs = problem.form.collect(arrays, nodes)
-        self._dtype = np.result_type(*{array.dtype for array in self._inputs.values()})
-        self._cuts = np.cumsum([array.size for array in self._inputs.values()])[:-1]
-        # L-BFGS begins with a step of length 1, which this unit makes a tenth of the way to zero.
-        self._unit = unit_of(self._flat(self._inputs)) / 10
-        self._ridge, self._highest = ridge * self._unit**2, 0.0
-        self.start = self._flat(self._inputs) / self._unit
-        self.evaluations_since_wall = math.inf
-
-    def unpack(self, vector: np.ndarray) -> Arrays:
-        parts = np.split((vector * self._unit).view(self._dtype), self._cuts)
-        pairs = zip(self._inputs.items(), parts, strict=True)
-        inputs = {name: part.reshape(array.shape) for (name, array), part in pairs}
-        return self._arrays | self._problem.form.spread(inputs)
-
-    def errors(self, vector: np.ndarray, value: float) -> tuple[float, float]:
-        """The error at a value of the objective, without the penalty and with it."""
-        bare = value - self._ridge * squared_norm(vector)
-        if self._loss is not None:
-            return bare, value
-        return self._problem.error_of(bare), self._problem.error_of(value)
-
-    def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
-        form = self._problem.form
-        value, by_node = self._gradients(self.unpack(vector))
-        if value < -_BOTTOMLESS:
-            raise DataError(f"the loss has no minimum: it fell to {value:.3g}")
-        self.evaluations_since_wall += 1
-        if not math.isfinite(value):
-            # The line search backs away from a high wall, but gives up at an infinite one.
-            self.evaluations_since_wall = 0
-            return 2 * self._highest, np.zeros_like(vector)
-        value += self._ridge * squared_norm(vector)
-        self._highest = max(self._highest, abs(value))
-        gradients: Arrays = {}
-        for node, gradient in by_node.items():
-            source = form.sources[node][0]
-            gradients[source] = gradients.get(source, 0) + form.restore(node, gradient)
-        return value, self._flat(gradients) * self._unit + 2 * self._ridge * vector
-
-    def _gradients(self, arrays: Arrays) -> tuple[float, Arrays]:
-        problem, memo = self._problem, Memo()
-        if self._loss is None:
-            return problem.gradients(arrays, self._nodes)
-        assert isinstance(problem, ObservedProblem)
-        value, slopes = self._loss.evaluate(problem.predict(arrays), problem.values)
-        return value, {name: problem.pull_back(slopes, arrays, name, memo) for name in self._nodes}
-
-    def _flat(self, inputs: Arrays) -> np.ndarray:
-        parts = [np.ravel(inputs[name]) for name in self._inputs]
-        if self._dtype.kind != "c":
-            return np.concatenate(parts).real
-        return np.concatenate(parts, dtype=complex).view(float)
-
-
-def descend(objective: FlatObjective, watch: Watch) -> None:
+def descend(landscape: Landscape, watch: Watch) -> None:
     """Go downhill until the watch says to stop."""
-    from scipy.optimize import minimize
-
-    value, gradient = objective(objective.start)
-    # SciPy bounds its first step in absolute terms, so the objective gets a slope of 1.
-    slope, point, iterations = unit_of(gradient), objective.start, 0
-
-    def scaled(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        check_time()
-        value, gradient = objective(vector)
-        return value / slope, gradient / slope
+    point, (value, gradient) = landscape.start, landscape(landscape.start)
+    slope, iterations = unit_of(gradient), 0
 
     def record() -> None:
-        watch.record(objective.unpack(point), *objective.errors(point, value))
+        watch.record(landscape.unpack(point), *landscape.errors(point, value))
 
-    def follow(intermediate_result: Any) -> None:
-        nonlocal point, value, iterations
-        point, value = intermediate_result.x.copy(), intermediate_result.fun * slope
-        iterations += 1
-        is_met = watch.is_met(objective.errors(point, value)[0])
-        if is_met or iterations % _ITERATIONS_PER_SWEEP == 0:
-            record()
-        if watch.reason is not None:
-            raise StopIteration
-
-    # The watch is the only judge: SciPy's own tests depend on the scale of the loss.
-    options: Any = {"ftol": 0, "gtol": 0, "maxiter": 2**30, "maxfun": 2**30, "maxcor": _CORRECTIONS}
     try:
-        minimize(scaled, point, jac=True, method="L-BFGS-B", callback=follow, options=options)
+        for reached in _iterates(landscape, (point, value, gradient)):
+            (point, value, gradient), iterations = reached, iterations + 1
+            is_met = watch.tol is not None and watch.is_met(landscape.errors(point, value)[0])
+            if is_met or iterations % ITERATIONS_PER_SWEEP == 0:
+                record()
+            if watch.reason is not None:
+                break
+        else:
+            record()
     except OutOfTime:
-        if iterations % _ITERATIONS_PER_SWEEP:
+        if iterations % ITERATIONS_PER_SWEEP:
             record()
         raise
-    if watch.reason is None:
-        record()
     watch.reason = watch.reason or "converged"
-    is_near_wall = watch.reason == "converged" and objective.evaluations_since_wall < _NEAR_WALL
-    if is_near_wall and unit_of(objective(point)[1]) > _LEVEL * slope:
+    is_near_wall = watch.reason == "converged" and landscape.evaluations_since_wall < _NEAR_WALL
+    if is_near_wall and unit_of(gradient) > _LEVEL * slope:
         watch.reason = "boundary"
+
+
+def _iterates(landscape: Landscape, now: Point) -> Iterator[Point]:
+    """Ever lower points, until not even a step down the gradient gains."""
+    pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_CORRECTIONS)
+    # The length of a step that suits the metric: one over the curvature that it leaves.
+    length = 0.0
+    for iteration in count():
+        point, _, gradient = now
+        if iteration < _ITERATIONS_PER_METRIC or not iteration % _ITERATIONS_PER_METRIC:
+            metric = landscape.metric(point, length)
+        if not pairs:
+            length = _FIRST_STEP * unit_of(point) / unit_of(metric(gradient))
+        if (
+            found := _line_search(landscape, now, _direction(gradient, pairs, metric, length))
+        ) is None:
+            if not pairs:
+                return
+            pairs.clear()
+            continue
+        step, change = found[0] - point, found[2] - gradient
+        if (curvature := float(step @ change)) > 0:
+            pairs.append((step, change, curvature))
+            size = unit_of(change)
+            length = curvature / size / float(change / size @ metric(change))
+        yield (now := found)
+
+
+def _direction(
+    gradient: np.ndarray,
+    pairs: deque[tuple[np.ndarray, np.ndarray, float]],
+    metric: Linear,
+    length: float,
+) -> np.ndarray:
+    """The two-loop recursion."""
+    direction, shares = -gradient, []
+    for step, change, curvature in reversed(pairs):
+        shares.append(step @ direction / curvature)
+        direction -= shares[-1] * change
+    direction = length * metric(direction)
+    for step, change, curvature in pairs:
+        direction += (shares.pop() - change @ direction / curvature) * step
+    return direction
+
+
+def _line_search(landscape: Landscape, start: Point, direction: np.ndarray) -> Point | None:
+    """A point that meets Wolfe's weak conditions, which suit kinks too; or else just a lower one."""
+    point, value, gradient = start
+    slope, short, long, length, lower = float(gradient @ direction), 0.0, math.inf, 1.0, None
+    for _ in range(_MOST_TRIALS):
+        if not -slope * length > math.ulp(value):
+            break
+        check_time()
+        trial = point + length * direction
+        reached, gradient = landscape(trial)
+        if not reached < value + _FALL * length * slope:
+            long = length
+        else:
+            short, lower = length, (trial, reached, gradient)
+            if gradient @ direction >= _SLOPE * slope:
+                break
+        length = 4 * length if long == math.inf else (short + long) / 2 if short else long / 4
+    return lower

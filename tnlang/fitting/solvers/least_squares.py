@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem, Problem
 from tnlang.fitting.solvers.iterative import improve_node
+from tnlang.fitting.solvers.nonnegative import solve_nonnegative
 from tnlang.fitting.stopping import Watch, check_time
 from tnlang.ir import Network
 from tnlang.model.tensor import Arrays, squared_norm
@@ -36,10 +37,15 @@ class Ridge(NamedTuple):
 
 
 def alternate(
-    problem: Problem, arrays: Arrays, free: Sequence[str], watch: Watch, ridge: Ridge
+    problem: Problem,
+    arrays: Arrays,
+    free: Sequence[str],
+    watch: Watch,
+    ridge: Ridge,
+    nonnegative: Collection[str] = (),
 ) -> None:
     """Sweep until the watch says to stop. Slow sweeps start a little beyond the last one's end."""
-    sweep = Sweeper(problem, free)
+    sweep = Sweeper(problem, free, nonnegative)
 
     def objective(arrays: Arrays, error: float) -> float:
         if not ridge.fixed:
@@ -57,6 +63,7 @@ def alternate(
         swept = None
         if is_slow and len(watch.objectives) > 2:
             ahead = {n: arrays[n] + momentum * (arrays[n] - previous[n]) for n in free}
+            ahead |= {n: np.asarray(np.maximum(ahead[n], 0)) for n in free if n in nonnegative}
             swept = sweep(arrays | ahead, now, _RELAXATION)
             if objective(*swept) <= value:
                 momentum = min(1.2 * momentum + 0.02, 1.0)
@@ -76,7 +83,10 @@ def alternate(
 class Sweeper:
     """Moves each free node in turn to its best array, or past it."""
 
-    def __init__(self, problem: Problem, free: Sequence[str]) -> None:
+    def __init__(
+        self, problem: Problem, free: Sequence[str], nonnegative: Collection[str] = ()
+    ) -> None:
+        self._nonnegative = nonnegative
         self._problem, self._free, self._memo = problem, problem.sweep_order(free), Memo()
         self._iterated = {name for name in free if not problem.has_equations(name)}
         sizes = [math.prod(shape) for shape in problem.form.shapes.values()]
@@ -102,13 +112,16 @@ class Sweeper:
                 equations = problem.equations(arrays, name, self._memo)
                 old = equations.layout.fold(old)
                 centre = old.mean(0) if ridge.is_centred and len(old) > 1 else None
-                new = equations.solve(old, strength, centre)
-                if relaxation != 1:
-                    new += (relaxation - 1) * (new - old)
+                if name in self._nonnegative:
+                    new = solve_nonnegative(equations, old, strength, centre)
+                else:
+                    new = equations.solve(old, strength, centre)
+                    if relaxation != 1:
+                        new += (relaxation - 1) * (new - old)
                 arrays[name] = equations.layout.unfold(new)
                 if name == free[-1]:
                     squared_residual = problem.energy - equations.gain(new)
-            if len(free) > _MOST_UNGAUGED and not ridge.fixed:
+            if len(free) > _MOST_UNGAUGED and not (ridge.fixed or self._nonnegative):
                 _orthogonalise(problem.form.network, arrays, name, free[position + 1 :])
         error = problem.error_of(squared_residual)
         return arrays, error if error > LEAST_INFERRED_ERROR else problem.error(arrays)

@@ -1,0 +1,67 @@
+"""Entries and samples under a loss, whose weights cannot be multiplied into the values."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from tnlang.fitting.data.base import Data, Unit
+from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.data.samples import Features, SamplesData
+from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_entries
+
+
+def with_mean_of_one(weights: np.ndarray | None, chosen: object = ...) -> np.ndarray | None:
+    """Some of the weights, if there are any."""
+    if weights is None:
+        return None
+    part = weights[chosen]  # type: ignore[index]
+    return part / (part.mean() or 1.0)
+
+
+class WeightedEntries(EntriesData):
+    """Each `row` entries in turn make one observation, and are held out together."""
+
+    def __init__(
+        self,
+        coordinates: np.ndarray,
+        values: np.ndarray,
+        shape: tuple[int, ...],
+        unit: Unit,
+        weights: np.ndarray | None,
+        row: int,
+    ) -> None:
+        super().__init__(coordinates, values, shape, unit)
+        self.weights, self._row = weights, row
+
+    def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
+        if self._row == 1:
+            return super().split(rng)
+        if len(self.values) < FEWEST_TO_SPLIT * self._row:
+            return self, None
+        rows, _ = held_out_entries(self.coordinates[:-1, :: self._row], self.shape[:-1], rng)
+        held = np.repeat(rows, self._row)
+        return (self, None) if held.all() else (self._part(~held), self._part(held))
+
+    def _part(self, chosen: np.ndarray) -> EntriesData:
+        coordinates, values = self.coordinates.compress(chosen, axis=1), self.values[chosen]
+        weights = with_mean_of_one(self.weights, chosen)
+        return WeightedEntries(coordinates, values, self.shape, self.unit, weights, self._row)
+
+
+class WeightedSamples(SamplesData):
+    def __init__(
+        self, inputs: Features, outputs: np.ndarray, unit: Unit, weights: np.ndarray | None
+    ) -> None:
+        super().__init__(inputs, outputs, unit)
+        self.weights = weights
+
+    def _part(self, chosen: np.ndarray) -> SamplesData:
+        inputs, weights = self.inputs.array[chosen], with_mean_of_one(self.weights, chosen)
+        return WeightedSamples(Features(inputs), self.outputs[chosen], self.unit, weights)
+
+    @cached_property
+    def _condensed(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Only squared residuals can be had from fewer samples."""
+        return self.inputs.array, self.outputs, 0.0
