@@ -187,3 +187,15 @@ def test_smooth_axes_reach_the_fit(tnlang):
     tnlang("fit x.npy s.tn --smooth 0 -o m.npz")
     np.testing.assert_allclose(tn.load_model("m.npz").to_dense()[:190], wave[:190], atol=0.05)
     assert "such as 0,1" in tnlang("fit x.npy s.tn --smooth rows", 2).stderr
+
+
+def test_a_loss_and_nonnegative_inputs(tnlang):
+    np.save("counts.npy", np.round(abs(X) * 5))
+    tnlang("search counts.npy s.tn --loss poisson --budget 44 -o m.npz --write")
+    assert "R = 2" in Path("s.tn").read_text()
+    assert saved().sum() == pytest.approx(np.load("counts.npy").sum(), rel=1e-3)
+    tnlang("fit x.npy s.tn --nonnegative-input U -o m.npz")
+    assert saved().arrays["U"].min() >= 0 > saved().arrays["V"].min()
+    tnlang("fit x.npy s.tn --nonnegative --loss huber -o m.npz")
+    assert saved().arrays["V"].min() >= 0
+    assert "needs labels of 0 or 1" in tnlang("fit x.npy s.tn --loss logistic", 1).stderr

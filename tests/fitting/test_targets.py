@@ -12,7 +12,7 @@ from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.intake import objective_for
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import risk_of
-from tnlang.fitting.solvers.landscape import Landscape, Penalty
+from tnlang.fitting.solvers.landscape import Landscape
 from tnlang.fitting.solvers.least_squares import Ridge, Sweeper
 from tnlang.model.tensor import Tensor
 
@@ -90,7 +90,7 @@ def test_errors_and_gradients_are_right(kind, net, complex_valued):
     if objective.loss is None:
         assert problem.error(arrays) == pytest.approx(error)
     risk = risk_of(objective.loss, objective.data, problem)
-    flat = Landscape(risk, arrays, list(problem.form.sources), Penalty(0.3, 0.01))
+    flat = Landscape(risk, arrays, list(problem.form.sources), Ridge(0.3))
     step = 1e-6 * np.random.default_rng(3).standard_normal(len(flat.start))
     value, gradient = flat(flat.start)
     difference = (flat(flat.start + step)[0] - flat(flat.start - step)[0]) / 2

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem
+from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import Risk, risk_of
 from tnlang.fitting.solvers.bayesian import NO_NOISE, Chain, Sampling, posterior_mean
 from tnlang.fitting.solvers.descent import descend
 from tnlang.fitting.solvers.iterative import solve_linear
-from tnlang.fitting.solvers.landscape import Landscape, Penalty
+from tnlang.fitting.solvers.landscape import Landscape
 from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR, Ridge, alternate
 from tnlang.fitting.stopping import EXACT, OutOfTime, Watch, until
 from tnlang.model.magnitudes import as_float, root
@@ -51,7 +52,7 @@ class Fit(Tensor):
     # Set if held-out data preferred a posterior mean: the least noise that it assumed.
     least_noise: float | None = None
     # That of the schedule which led here.
-    shrinkage: float = 1.0
+    shrinkage: float = 0.0
 
 
 class Schedule(NamedTuple):
@@ -73,8 +74,8 @@ class Schedule(NamedTuple):
     free: Sequence[str] | None = None
     # A `time.time()`. It acts inside a sweep too.
     deadline: float = math.inf
-    # Under a learnt prior with no sampling: the ridge, relative to that which the noise suggests.
-    shrinkage: float = 1.0
+    # A ridge that stands in for a learnt prior. It pulls entries' slices towards their mean.
+    shrinkage: float = 0.0
 
 
 # It is called after each sweep with the error, and a function that gives the fit as it stands.
@@ -147,8 +148,8 @@ class _Run:
         schedule, objective = self._schedule, self._objective
         if schedule.sampling is None or not objective.prior.is_learnt:
             energy = self._problem.reference**2
-            noise = energy / objective.data.observations * schedule.shrinkage
-            noise *= objective.prior.is_learnt
+            is_fading = objective.prior.is_learnt and objective.is_plain
+            noise = energy / objective.data.observations if is_fading else 0.0
             size = sum([self._start.arrays[name].size for name in self._free])
             for strength, sweeps in schedule.cooling:
                 self._sweep(sweeps, max(noise, min(strength, 1) * energy / size), give_up=False)
@@ -174,18 +175,18 @@ class _Run:
         tol, stall = self._schedule.tol, self._schedule.stall
         watch = Watch(sweeps, tol, stall, give_up, self._on_sweep)
         is_linear = len(self._objective.free(self._start.network)) == 1 and not fading
+        is_centred = self._objective.prior.is_learnt and (
+            is_plain or isinstance(self._objective.data, EntriesData)
+        )
+        ridge = Ridge(self._ridge + self._schedule.shrinkage, fading, is_centred)
         if not self._is_least_squares:
-            is_shrunk = fading and self._objective.prior.is_learnt and not is_plain
-            noise = self._risk.noise(self._arrays) if is_shrunk else 0.0
-            penalty = Penalty(self._ridge, noise * self._schedule.shrinkage)
             signless = self._nonnegative
             descend(
-                Landscape(self._risk, self._arrays, nodes, penalty, signless, not is_plain), watch
+                Landscape(self._risk, self._arrays, nodes, ridge, signless, not is_plain), watch
             )
         elif is_linear and is_plain and isinstance(problem, ObservedProblem):
             solve_linear(problem, self._arrays, nodes[0], watch, self._ridge)
         else:
-            ridge = Ridge(self._ridge, fading, self._objective.prior.is_learnt)
             alternate(problem, self._arrays, nodes, watch, ridge, self._nonnegative)
         return str(watch.reason)
 
@@ -224,7 +225,7 @@ class _Run:
                 False,
                 partial(self._note, change="sweep"),
             )
-            descend(Landscape(self._risk, self._arrays, self._nodes, Penalty(ridge)), watch)
+            descend(Landscape(self._risk, self._arrays, self._nodes, Ridge(ridge)), watch)
 
     def _sweep_while_it_helps(self, fit: Fit) -> Fit:
         """Plain sweeps, which are undone if they do worse on held-out data."""

@@ -12,11 +12,15 @@ import numpy as np
 from tnlang.errors import DataError, suggestion
 from tnlang.fitting import losses, targets
 from tnlang.fitting.data import Data
-from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import Features
 from tnlang.fitting.data.sparse import SparseData
-from tnlang.fitting.data.weighted import WeightedEntries, WeightedSamples, with_mean_of_one
+from tnlang.fitting.data.weighted import (
+    WeightedArray,
+    WeightedEntries,
+    WeightedSamples,
+    with_mean_of_one,
+)
 from tnlang.fitting.losses import Loss
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import as_weights, check_memory
@@ -70,7 +74,7 @@ def data_under(loss: Loss, target: Any, weights: Any) -> tuple[Data, Loss, float
 
 
 def with_signs(objective: Objective, option: Any, net: Network | None, init: Arrays) -> Objective:
-    """The objective with the option `nonnegative`: a truth value, or names of inputs or families."""
+    """The objective with the option `nonnegative`: a flag, or names of inputs or families."""
     is_poisson = objective.loss is not None and objective.loss.name == "poisson"
     is_flag = isinstance(option, bool | np.bool_)
     chosen = bool(option) if is_flag else _inputs_named(option, net)
@@ -114,9 +118,7 @@ def _from_array(loss: Loss, array: np.ndarray, weights: Any, row: int) -> tuple[
     values, unit = _checked(loss, array, row)
     if weights is None and _is_sparse(loss, np.count_nonzero(array), array.size):
         return _sparse_counts(np.argwhere(array).T, array[array != 0], array.shape), None
-    data = ArrayData(values, unit, reference=unit_of(values))
-    data.weights = with_mean_of_one(weights)
-    return data, weights
+    return WeightedArray(values, unit, with_mean_of_one(weights), row), weights
 
 
 def _from_sparse(loss: Loss, target: Entries, weights: Any, row: int) -> tuple[Data, Any]:

@@ -11,16 +11,22 @@ from functools import cached_property
 
 import numpy as np
 
-from tnlang.fitting.driver import Fit, Observer, Schedule, improve
+from tnlang.fitting.driver import Fit, Observer, improve
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.risks import risk_of
+from tnlang.fitting.solvers.least_squares import balanced
 from tnlang.fitting.stages import FINAL_STALL, MANY_NODES, STALL, Stages, continued
 from tnlang.fitting.starts import random_start
-from tnlang.model.tensor import Tensor
+from tnlang.model.tensor import Tensor, squared_norm
 
-# The shrinkage changes by this factor at a time, for as long as that gains this share.
-_RUNG, _MOST_RUNGS, _LEAST_GAIN = 4.0, 12, 1e-3
-# The noise that sets the shrinkage cannot be told from a model that explains nothing yet.
-_SWEEPS_UNSHRUNK = 2
+# The ridge changes by this factor at a time.
+_RUNG, _MOST_RUNGS = 4.0, 25
+# Chance alone lowers a held-out error by about this many observations' share of it. A weaker
+# ridge must gain more than that, while a stronger one gets the benefit of the doubt.
+_CHANCE_GAIN = 2
+_ENDS = ("tol", "time_limit")
+# The noise that suggests a ridge cannot be told from a model that explains nothing yet.
+_SWEEPS_UNSHRUNK = 3
 _SWEEPS_PER_RUNG = 100
 
 
@@ -47,9 +53,9 @@ class ShrinkingStages(Stages):
         objective, schedule = self.objective, self._schedule(STALL)
         if not objective.prior.is_learnt:
             return improve(objective, start, schedule, None, observe)
-        first = schedule._replace(sweeps=_SWEEPS_UNSHRUNK, shrinkage=0.0)
+        first = schedule._replace(sweeps=_SWEEPS_UNSHRUNK)
         fit = improve(objective, start, first, None, observe)
-        return fit if fit.reason in ("tol", "time_limit") else self._shrunk(fit, observe)
+        return fit if fit.reason in _ENDS else self._shrunk(fit, observe)
 
     def finished(self, best: Fit, observe: Observer | None) -> Fit:
         objective = self.objective
@@ -71,28 +77,40 @@ class ShrinkingStages(Stages):
         return Tensor(net, arrays | {name: np.asarray(abs(arrays[name])) for name in signless})
 
     def _shrunk(self, start: Fit, observe: Observer | None) -> Fit:
-        """Go up or down a ladder of shrinkages, each from the last, while held-out data gain."""
+        """Go up or down a ladder of ridges, each fit from the last, while held-out data gain."""
+        objective, schedule = self.objective, self._schedule(STALL)._replace(give_up=False)
 
-        def rung(fit: Fit, shrinkage: float) -> Fit:
-            schedule = Schedule(
-                _SWEEPS_PER_RUNG, STALL, self.tol, deadline=self.deadline, shrinkage=shrinkage
-            )
-            return continued(self.objective, fit, schedule, observe)
+        def rung(fit: Fit, ridge: float) -> Fit:
+            short = schedule._replace(sweeps=_SWEEPS_PER_RUNG, stall=STALL, shrinkage=ridge)
+            return continued(objective, fit, short, observe)
 
-        best = first = rung(start, 1.0)
-        for factor in (_RUNG, 1 / _RUNG) if self.objective.held_out else ():
+        best = first = rung(*self._with_suggested_ridge(start))
+        if objective.held_out is None or not first.shrinkage:
+            return first
+        by_chance = _CHANCE_GAIN / objective.held_out.groups
+        for factor, least_gain in (_RUNG, by_chance / 10), (1 / _RUNG, by_chance):
             for _ in range(_MOST_RUNGS):
-                if best.reason in ("tol", "time_limit"):
+                if best.reason in _ENDS:
                     return best
                 trial = rung(best, factor * best.shrinkage)
-                if not trial.score < best.score - _LEAST_GAIN * abs(trial.score):
-                    best = replace(best, reason=trial.reason) if self._is_late(trial) else best
+                if trial.score < best.score - least_gain * abs(best.score):
+                    best = trial
+                elif trial.reason == "time_limit":
+                    return replace(best, reason="time_limit")
+                else:
                     break
-                best = trial
             if best is not first:
                 break
         return best
 
-    @staticmethod
-    def _is_late(fit: Fit) -> bool:
-        return fit.reason == "time_limit"
+    def _with_suggested_ridge(self, fit: Fit) -> tuple[Fit, float]:
+        """Arrays of equal norms, and the ridge of a prior that has their mean square."""
+        objective = self.objective
+        problem = objective.data.problem(self.net, self.free)
+        nodes = problem.form.occurrences(self.free)
+        arrays = balanced(problem.form.spread(problem.in_units(fit.arrays)), nodes)
+        inputs = problem.form.collect(arrays, nodes)
+        energy = sum(map(squared_norm, inputs.values())) or 1.0
+        ridge = risk_of(objective.loss, objective.data, problem).noise(arrays) / energy
+        ridge *= sum([array.size for array in inputs.values()])
+        return replace(fit, arrays=fit.arrays | problem.out_of_units(inputs)), ridge

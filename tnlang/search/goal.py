@@ -45,8 +45,8 @@ class Goal:
         error = max(judged_error(fit), self.tol)
         if self.is_reached(fit):
             error = self.tol
-        elif self.is_validated and not self.is_loss:
-            error *= fit.parameters**TUNING.size_penalty
+        elif self.is_validated:
+            error *= fit.parameters ** math.copysign(TUNING.size_penalty, error)
         return max(fit.parameters - self.budget, 0), error, fit.parameters
 
     def prefers(self, first: Fit, second: Fit) -> bool:
@@ -100,4 +100,5 @@ class Goal:
 
 def judged_error(fit: Fit) -> float:
     """The held-out error if there is one. Far below the fit's own it is luck, and is not believed."""
-    return fit.error if fit.held_out_error is None else max(0.7 * fit.error, fit.held_out_error)
+    least = fit.error - 0.3 * abs(fit.error)
+    return fit.error if fit.held_out_error is None else max(least, fit.held_out_error)

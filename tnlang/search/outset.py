@@ -35,7 +35,7 @@ def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goa
     check_number("tol", tol, -math.inf if is_loss else 0)
     most = math.inf if budget is None else whole_number("budget", budget)
     if is_loss:
-        return Goal(-math.inf if tol is None else tol, most, is_loss=True)
+        return Goal(-math.inf if tol is None else tol, most, True, objective.held_out is not None)
     # An error from inner products alone is known only to the square root of the rounding.
     least = EXACT if tol is None or isinstance(objective.data, ModelData) else _LEAST_TOL
     return Goal(

@@ -37,7 +37,8 @@ def _padded_length(length: int) -> int:
 
 def is_plain_array(objective: Objective) -> bool:
     """Whether it is plain least squares on a whole array, which can be padded or decomposed."""
-    return isinstance(objective.data, ArrayData) and not (objective.loss or any(objective.prior))
+    is_squared = objective.is_plain and not (objective.loss or any(objective.prior))
+    return isinstance(objective.data, ArrayData) and is_squared
 
 
 def padded(objective: Objective) -> Objective:

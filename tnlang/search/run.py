@@ -15,13 +15,13 @@ import numpy as np
 from tnlang.fitting.driver import Fit, Schedule, improve, judge
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.restarts import Restarts
+from tnlang.fitting.shrinking import stages_for
 from tnlang.fitting.solvers.bayesian import Sampling
-from tnlang.fitting.stages import Stages
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.ir import Network
 from tnlang.model.model import Step
 from tnlang.model.simple_form import is_tree
-from tnlang.model.tensor import Tensor
+from tnlang.model.tensor import Arrays, Tensor
 from tnlang.runtime.executors import parallel_map
 from tnlang.search.cuts import CutRanks
 from tnlang.search.goal import Goal, judged_error
@@ -145,13 +145,17 @@ class Run:
                 break
         return fits
 
-    def fit_afresh(self, net: Network, change: str, restarts: int = 0) -> Fit:
-        """Fit a network as `tn.fit` does, from its starts."""
+    def fit_afresh(
+        self, net: Network, change: str, restarts: int = 0, init: Arrays | None = None
+    ) -> Fit:
+        """Fit a network as `tn.fit` does, from its starts or from `init`."""
         task, starts = self.task, Restarts(restarts)
         objective, seed = task.objective_for(net), int(self.rng.integers(2**32))
         is_aimed = task.goal.is_loss or task.goal.has_tol
         tol = task.goal.tol if is_aimed and objective.held_out is None else None
-        fit = starts.best(Stages(objective, net, {}, tol, task.deadline, seed))
+        fit = starts.best(
+            stages_for(objective)(objective, net, init or {}, tol, task.deadline, seed)
+        )
         return self._accounted(fit, change, starts.sweeps)
 
     def judge(self, tensor: Tensor, change: str) -> Fit:

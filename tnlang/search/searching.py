@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.driver import Fit, Schedule
 from tnlang.fitting.functions import FunctionJob, refuse_options
 from tnlang.fitting.intake import as_entries, objective_for
+from tnlang.fitting.loss_intake import with_signs
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import (
     as_axes,
@@ -27,6 +28,7 @@ from tnlang.fitting.options import (
     within_memory,
 )
 from tnlang.fitting.results import finish, warn_of_gaps
+from tnlang.fitting.shrinking import stages_for
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.fitting.targets import Function
@@ -46,6 +48,7 @@ from tnlang.search.strategies import seeds
 from tnlang.search.strategies.auto import auto
 from tnlang.search.strategies.greedy import greedy
 from tnlang.search.strategies.ranks import tune_ranks
+from tnlang.search.strategies.slicewise import search_formats, search_ranks
 from tnlang.search.strategies.smoothing import SMOOTHED, compress_copy, smooth_axes
 from tnlang.search.tuning import TUNING
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
@@ -62,6 +65,8 @@ def search(
     method: str = "auto",
     factor_legs: bool | None = None,
     fixed: Mapping[str, Any] | None = None,
+    loss: str | Callable[[np.ndarray, np.ndarray], Any] = "squared",
+    nonnegative: bool | str | Sequence[str] = False,
     weights: ArrayLike | None = None,
     ridge: float | None = None,
     smooth: int | Sequence[int] | None = None,
@@ -72,7 +77,7 @@ def search(
 ) -> Model:
     """Find the network with the fewest parameters within `tol`, or the least error in `budget`.
 
-    `target` is anything that `fit` takes, and `fixed`, `weights`, `ridge` and `smooth` are as there.
+    `target` is anything that `fit` takes, and the options from `fixed` to `smooth` are as there.
     With neither goal, held-out data choose the model. The search starts from `net` if there is one,
     and the model's `source` is then that spec, rewritten. Long legs are factored, and padded if need
     be, if `factor_legs` is true, which by default it is for the method "auto" without a spec.
@@ -83,19 +88,23 @@ def search(
     """
     if isinstance(target, Function):
         refuse_options(weights=weights, ridge=ridge, smooth=smooth)
+        refuse_options(loss=None if loss == "squared" else loss, nonnegative=nonnegative or None)
         job = FunctionJob(target, tol, time_limit, seed, executor, progress)
         return search_function(job, net, budget, method, factor_legs, fixed, search)
     seed, deadline = check_options(seed, time_limit, executor, progress)
     with within_memory():
         objective, rng = (
-            objective_for(target, weights=weights, ridge=ridge),
+            objective_for(target, weights=weights, ridge=ridge, loss=loss),
             np.random.default_rng(seed),
         )
         shape = objective.data.shape
         authored = None if net is None else as_network(net)
         spec, given = _bound(authored, fixed, shape)
         has_goal, axes = tol is not None or budget is not None, as_axes(smooth, len(shape))
-        objective = _with_held_out(replace(objective, fixed=given), has_goal, bool(axes), rng)
+        objective = with_signs(replace(objective, fixed=given), nonnegative, authored and spec, {})
+        if not objective.is_plain:
+            method, factor_legs = _method_without_svd(method, factor_legs, axes, authored), False
+        objective = _with_held_out(objective, has_goal, bool(axes), rng)
         goal, may_pad = goal_for(objective, tol, budget), is_plain_array(objective)
         outset = Outset(spec, authored is not None, method, factor_legs, given, may_pad)
         _check_outset(outset, given, goal.budget)
@@ -112,7 +121,7 @@ def search(
             if not run.history:
                 raise
             reason, best = "interrupted", run.best
-        stated = _in_the_authors_terms(best, outset, authored)
+        stated = _in_the_authors_terms(best, outset, authored, objective.is_plain)
         history = (*run.history, *labelled(best, "keep the best").history)
         final = replace(
             best, network=stated.network, arrays=stated.arrays, reason=reason, history=history
@@ -130,6 +139,18 @@ def _bound(
         return seeds.of_shape(shape), {}
     given = input_arrays(authored, {} if fixed is None else fixed, "fixed")
     return bind_shapes(authored, {name: array.shape for name, array in given.items()}, shape), given
+
+
+def _method_without_svd(
+    method: str, factor_legs: bool | None, axes: Sequence[int], authored: Network | None
+) -> str:
+    """A spec keeps its graph."""
+    asked = {"method='greedy'": method == "greedy", "factor_legs": factor_legs, "smooth": axes}
+    for option in filter(asked.get, asked):
+        raise DataError(
+            f"a search with {option} takes no `loss` or `nonnegative`, nor samples given as a model"
+        )
+    return "ranks" if method == "auto" and authored is not None else method
 
 
 def _check_outset(outset: Outset, fixed: dict[str, np.ndarray], budget: float) -> None:
@@ -172,7 +193,8 @@ def _report(progress: ProgressCallback, run: Run, latest: Fit) -> None:
 def _search_data_and_copy(run: Run, outset: Outset, axes: Sequence[int], may_smooth: bool) -> None:
     """Search on the data, or on their smooth copy if that is asked for or predicts better."""
     task = run.task
-    is_tried = may_smooth and outset.method == "auto" and task.objective.held_out is not None
+    may_smooth &= outset.method == "auto" and task.objective.is_plain
+    is_tried = may_smooth and task.objective.held_out is not None
     found = smooth_axes(task.objective.data) if is_tried else ()
     if not (axes or found):
         return _follow_method(outset, run)
@@ -203,8 +225,12 @@ def _follow_method(outset: Outset, run: Run, rival: float = math.inf) -> None:
     with until(run.task.deadline):
         if run.is_late:
             return
-        if outset.method == "ranks":
+        if outset.method == "ranks" and run.task.objective.is_plain:
             tune_ranks(run, first, start, outset.ranks)
+        elif outset.method == "ranks":
+            search_ranks(run, first, outset.ranks)
+        elif not run.task.objective.is_plain:
+            search_formats(run, outset.spec)
         elif outset.method == "greedy":
             greedy(run, start)
         else:
@@ -227,6 +253,9 @@ def _fitted_to_all(run: Run) -> Fit:
     best, task = run.best, run.task
     if task.objective.held_out is None or best.history[0].change == SMOOTHED or run.is_late:
         return best
+    if not task.objective.is_plain:
+        stages = stages_for(task.objective)(task.objective, best.network, deadline=task.deadline)
+        return replace(best, arrays=stages.finished(best, None).arrays)
     whole = run.aside(replace(task, objective=task.objective.on_all_data()))
     schedule = Schedule(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=TUNING.far.cooling)
     final = whole.fit(best, "refit", schedule)
@@ -235,7 +264,9 @@ def _fitted_to_all(run: Run) -> Fit:
     return best if is_lost or whole.is_late else replace(best, arrays=final.arrays)
 
 
-def _in_the_authors_terms(best: Tensor, outset: Outset, authored: Network | None) -> Tensor:
+def _in_the_authors_terms(
+    best: Tensor, outset: Outset, authored: Network | None, may_tidy: bool
+) -> Tensor:
     """The model with the spec's names, shape, scale and text."""
     spec, frozen = outset.spec, outset.frozen
     if outset.method == "ranks":
@@ -243,8 +274,8 @@ def _in_the_authors_terms(best: Tensor, outset: Outset, authored: Network | None
     elif authored is not None:
         stated = restated(tidied(best, frozen), spec, frozen, is_authored=True)
     else:
-        legs = seeds.of_shape(best.shape)
-        return cropped(restated(tidied(best, frozen), legs, frozen, is_authored=False), spec.shape)
+        legs, tidy = seeds.of_shape(best.shape), tidied(best, frozen) if may_tidy else best
+        return cropped(restated(tidy, legs, frozen, is_authored=False), spec.shape)
     net, arrays = stated.network, dict(stated.arrays)
     if (before := _scale_of(best.network)) != (after := _scale_of(net)):
         name = frozen.free_nodes(net)[0]

@@ -1,22 +1,25 @@
-"""Entries and samples under a loss, whose weights cannot be multiplied into the values."""
+"""Data under a loss, whose weights cannot be multiplied into the values."""
 
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.base import Data, Unit
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import Features, SamplesData
 from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_entries
+from tnlang.model.tensor import unit_of
 
 
-def with_mean_of_one(weights: np.ndarray | None, chosen: object = ...) -> np.ndarray | None:
+def with_mean_of_one(weights: np.ndarray | None, chosen: Any = ...) -> np.ndarray | None:
     """Some of the weights, if there are any."""
     if weights is None:
         return None
-    part = weights[chosen]  # type: ignore[index]
+    part = weights[chosen]
     return part / (part.mean() or 1.0)
 
 
@@ -40,7 +43,8 @@ class WeightedEntries(EntriesData):
             return super().split(rng)
         if len(self.values) < FEWEST_TO_SPLIT * self._row:
             return self, None
-        rows, _ = held_out_entries(self.coordinates[:-1, :: self._row], self.shape[:-1], rng)
+        positions, classes = self.coordinates[:-1, :: self._row], self.values.reshape(-1, self._row)
+        rows, _ = held_out_entries(positions, classes.argmax(1) * 1.0, self.shape[:-1], rng)
         held = np.repeat(rows, self._row)
         return (self, None) if held.all() else (self._part(~held), self._part(held))
 
@@ -48,6 +52,22 @@ class WeightedEntries(EntriesData):
         coordinates, values = self.coordinates.compress(chosen, axis=1), self.values[chosen]
         weights = with_mean_of_one(self.weights, chosen)
         return WeightedEntries(coordinates, values, self.shape, self.unit, weights, self._row)
+
+
+class WeightedArray(ArrayData):
+    def __init__(self, array: np.ndarray, unit: Unit, weights: np.ndarray | None, row: int) -> None:
+        super().__init__(array, unit, reference=unit_of(array))
+        self.weights, self._row = weights, row
+
+    def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
+        if self.observations < FEWEST_TO_SPLIT * self._row:
+            return self, None
+        coordinates = np.indices(self.shape).reshape(len(self.shape), -1)
+        weights = None if self.weights is None else self.weights.ravel()
+        values = self._values.ravel()
+        return WeightedEntries(
+            coordinates, values, self.shape, self.unit, weights, self._row
+        ).split(rng)
 
 
 class WeightedSamples(SamplesData):

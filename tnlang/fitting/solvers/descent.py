@@ -98,7 +98,7 @@ def _direction(
 
 
 def _line_search(landscape: Landscape, start: Point, direction: np.ndarray) -> Point | None:
-    """A point that meets Wolfe's weak conditions, which suit kinks too; or else just a lower one."""
+    """A point that meets Wolfe's weak conditions, which suit kinks too; or else a lower one."""
     point, value, gradient = start
     slope, short, long, length, lower = float(gradient @ direction), 0.0, math.inf, 1.0, None
     for _ in range(_MOST_TRIALS):

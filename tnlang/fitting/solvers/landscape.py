@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.fitting.data.base import ObservedProblem
-from tnlang.fitting.data.entries import EntriesProblem
 from tnlang.fitting.risks import Risk
+from tnlang.fitting.solvers.least_squares import Ridge
 from tnlang.model.normal_equations import inverse
-from tnlang.model.simple_form import legs_of
 from tnlang.model.tensor import Arrays, squared_norm
 from tnlang.runtime import Memo
 
@@ -26,16 +24,6 @@ _DAMPING = 1e-3
 _LEAST_SHARE = 1e-10
 
 
-class Penalty(NamedTuple):
-    """`fixed` times each array's squared norm, and `relative` times that over its mean square.
-
-    For entries, the second is of the slices' distances from their mean.
-    """
-
-    fixed: float = 0.0
-    relative: float = 0.0
-
-
 class Landscape:
     """The vector holds the inputs of some nodes: for `nonnegative` ones, their square roots."""
 
@@ -44,22 +32,17 @@ class Landscape:
         risk: Risk,
         arrays: Arrays,
         nodes: Sequence[str],
-        penalty: Penalty,
+        ridge: Ridge,
         nonnegative: Collection[str] = (),
         has_metric: bool = False,
     ) -> None:
-        self._risk, self._arrays, self._nodes, self._fixed = risk, arrays, nodes, penalty.fixed
+        self._risk, self._arrays, self._nodes, self._ridge = risk, arrays, nodes, ridge
         self._form = form = risk.problem.form
         # Of the nodes that are tied together, one stands for their input.
         self._own = list({form.sources[node][0]: node for node in nodes}.values())
         self._squared, self._has_metric = [n for n in self._own if n in nonnegative], has_metric
         self._dtype = np.result_type(*{arrays[node].dtype for node in nodes})
         self._cuts = np.cumsum([arrays[node].size for node in self._own])[:-1]
-        self._strengths = {
-            node: penalty.relative * arrays[node].size / (squared_norm(arrays[node]) or 1.0)
-            for node in self._own * bool(penalty.relative)
-        }
-        self._legs = set(legs_of(form.network) * isinstance(risk.problem, EntriesProblem))
         roots = {
             node: np.sqrt(np.maximum(arrays[node], _LEAST_SHARE * arrays[node].mean()))
             for node in self._squared
@@ -74,8 +57,7 @@ class Landscape:
 
     def errors(self, vector: np.ndarray, value: float) -> tuple[float, float]:
         """The error at a value of the objective, without the penalty and with it."""
-        is_penalised = self._fixed or self._strengths
-        bare = value - self._penalty(self.unpack(vector))[0] if is_penalised else value
+        bare = value - self._penalty(self.unpack(vector))[0] if self._ridge.fixed else value
         return self._risk.error_of(bare), self._risk.error_of(value)
 
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
@@ -106,8 +88,8 @@ class Landscape:
         if exposures is None:
             return np.copy
         solvers: dict[str, Linear] = {}
+        ridge = 2 * length * self._ridge.fixed
         for node in self._own:
-            ridge = 2 * length * (self._fixed + self._strengths.get(node, 0))
             if node in exposures:
                 diagonal = 4 * (abs(exposures[node]) + ridge * arrays[node])
                 solvers[node] = (1 / (diagonal + (_DAMPING * diagonal.mean() or 1.0))).__mul__
@@ -129,13 +111,10 @@ class Landscape:
 
     def _penalty(self, arrays: Arrays) -> tuple[float, Arrays]:
         """Its value and its gradients."""
-        pulls = {node: 2 * self._fixed * arrays[node] for node in self._own * bool(self._fixed)}
-        for node, strength in self._strengths.items():
-            array, indices = arrays[node], self._form.network.node_by_name[node].indices
-            axes = tuple([axis for axis, index in enumerate(indices) if index in self._legs])
-            deviations = array - array.mean(axes, keepdims=True) if axes else array
-            pulls[node] = pulls.get(node, 0) + 2 * strength * deviations
-        return sum([np.vdot(arrays[n], pull).real for n, pull in pulls.items()]) / 2, pulls
+        ridge, net = self._ridge, self._form.network
+        pulled = {n: ridge.pulled(net, n, arrays[n]) for n in self._own * bool(ridge.fixed)}
+        value = ridge.fixed * sum(map(squared_norm, pulled.values()))
+        return value, {node: 2 * ridge.fixed * array for node, array in pulled.items()}
 
     def _parts(self, vector: np.ndarray) -> Arrays:
         parts = zip(self._own, np.split(vector.view(self._dtype), self._cuts), strict=True)

@@ -35,6 +35,12 @@ class Ridge(NamedTuple):
     # Whether slices are pulled towards their mean, and not towards zero.
     is_centred: bool = False
 
+    def pulled(self, net: Network, name: str, array: np.ndarray) -> np.ndarray:
+        """How far a node's array is from where the penalty pulls it."""
+        indices = net.node_by_name[name].indices if self.is_centred else ()
+        axes = tuple([n for n, i in enumerate(indices) if net.index_by_name[i].kind == "leg"])
+        return array - array.mean(axes, keepdims=True) if axes else array
+
 
 def alternate(
     problem: Problem,
@@ -50,7 +56,8 @@ def alternate(
     def objective(arrays: Arrays, error: float) -> float:
         if not ridge.fixed:
             return error
-        penalty = ridge.fixed * sum([squared_norm(arrays[name]) for name in free])
+        pulled = [ridge.pulled(problem.form.network, name, arrays[name]) for name in free]
+        penalty = ridge.fixed * sum(map(squared_norm, pulled))
         return math.hypot(error, problem.error_of(penalty))
 
     arrays = balanced(arrays, free)
@@ -71,7 +78,7 @@ def alternate(
                 swept, momentum = None, momentum / 2
         previous, before = arrays, value
         arrays, error = swept or sweep(arrays, now, _RELAXATION if is_slow else 1.0)
-        if ridge.fixed:
+        if ridge.fixed and not ridge.is_centred:
             arrays = balanced(arrays, free)
         value = objective(arrays, error)
         is_slow = value > _SLOW * before

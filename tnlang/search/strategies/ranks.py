@@ -81,7 +81,7 @@ def tune_ranks(run: Run, spec: Network, start: Fit, ranks: Ranks) -> None:
     if not goal.is_reached(model):
         most = min(goal.budget, max(4 * data.observations, 2 * model.parameters))
         is_for_budget = goal.budget < math.inf and model.held_out_error is None
-        alike = best_rank(run, "the spec", partial(_all_at, spec, ranks), most, is_for_budget)
+        alike = best_rank(run, "the spec", partial(all_at, spec, ranks), most, is_for_budget)
         model = min(model, alike or model, key=goal.rank)
     if len(ranks) > 1:
         model = _raise(run, _lower(run, _rounded(run, model, ranks), ranks), ranks, goal)
@@ -90,7 +90,7 @@ def tune_ranks(run: Run, spec: Network, start: Fit, ranks: Ranks) -> None:
             _raise(run, _lower(run, larger, ranks), ranks, goal)
 
 
-def _all_at(spec: Network, ranks: Ranks, value: int) -> Network:
+def all_at(spec: Network, ranks: Ranks, value: int) -> Network:
     return reduce(lambda net, rank: moves.set_rank(net, rank, value), ranks, spec)
 
 
