@@ -16,6 +16,7 @@ from tnlang.model.intake import as_array, as_floats
 # Huber's threshold, in standard deviations, and the mean square of normal noise clipped there.
 _THRESHOLD, _CLIPPED_VARIANCE = 1.345, 0.7101645
 _LEAST_SCALE = 1e-14
+_CERTAIN = 1e-4
 
 Evaluation = Callable[[np.ndarray, np.ndarray, Any], tuple[float, np.ndarray]]
 
@@ -34,6 +35,8 @@ class Loss(NamedTuple):
     domain: str = ""
     # The best prediction of some data that does not tell their entries apart.
     constant: Callable[[np.ndarray], np.ndarray] | None = None
+    # A loss that is as good as its least, where that is reached only by infinite predictions.
+    negligible: float = -math.inf
 
 
 def loss_named(option: Any) -> Loss | None:
@@ -112,7 +115,7 @@ def log_probabilities(scores: np.ndarray) -> np.ndarray:
 
 def softmax(classes: int) -> Loss:
     evaluate, constant = partial(_softmax, classes), partial(_log_shares, classes)
-    return Loss(evaluate, "softmax", _is_no_label, "one-hot rows of 0 and 1", constant)
+    return Loss(evaluate, "softmax", _is_no_label, "one-hot rows of 0 and 1", constant, _CERTAIN)
 
 
 def _huber(
@@ -184,7 +187,12 @@ LOSSES = {
         partial(_mean_of, _poisson), "poisson", _is_negative, "counts of at least 0", _mean
     ),
     "logistic": Loss(
-        partial(_mean_of, _logistic), "logistic", _is_no_label, "labels of 0 or 1", _log_odds
+        partial(_mean_of, _logistic),
+        "logistic",
+        _is_no_label,
+        "labels of 0 or 1",
+        _log_odds,
+        _CERTAIN,
     ),
     "softmax": softmax(0),  # the data tell the number of classes
 }

@@ -35,6 +35,8 @@ def risk_of(loss: Loss | None, data: Data, problem: Problem) -> Risk:
 class Risk:
     """The squared residual. Arrays are those of the problem's form."""
 
+    negligible = -math.inf
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
@@ -75,6 +77,7 @@ class ObservedRisk(Risk):
 
     def __init__(self, problem: ObservedProblem, loss: Loss, weights: np.ndarray | None) -> None:
         self.problem, self._loss, self._weights = problem, loss, weights
+        self.negligible = loss.negligible
 
     def error(self, arrays: Arrays) -> float:
         return self._evaluate(self.problem.predict(arrays))[0]

@@ -6,6 +6,7 @@ choose how far the arrays are shrunk.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -87,10 +88,11 @@ class ShrinkingStages(Stages):
         best = first = rung(*self._with_suggested_ridge(start))
         if objective.held_out is None or not first.shrinkage:
             return first
+        negligible = -math.inf if objective.loss is None else 10 * objective.loss.negligible
         by_chance = _CHANCE_GAIN / objective.held_out.groups
         for factor, least_gain in (_RUNG, by_chance / 10), (1 / _RUNG, by_chance):
             for _ in range(_MOST_RUNGS):
-                if best.reason in _ENDS:
+                if best.reason in _ENDS or best.error < negligible:
                     return best
                 trial = rung(best, factor * best.shrinkage)
                 if trial.score < best.score - least_gain * abs(best.score):

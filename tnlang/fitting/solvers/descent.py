@@ -38,9 +38,10 @@ def descend(landscape: Landscape, watch: Watch) -> None:
         for reached in _iterates(landscape, (point, value, gradient)):
             (point, value, gradient), iterations = reached, iterations + 1
             is_met = watch.tol is not None and watch.is_met(landscape.errors(point, value)[0])
-            if is_met or iterations % ITERATIONS_PER_SWEEP == 0:
+            is_over = watch.tol is None and value < landscape.negligible
+            if is_met or is_over or iterations % ITERATIONS_PER_SWEEP == 0:
                 record()
-            if watch.reason is not None:
+            if is_over or watch.reason is not None:
                 break
         else:
             record()

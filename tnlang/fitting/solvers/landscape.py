@@ -48,7 +48,7 @@ class Landscape:
             for node in self._squared
         }
         self.start = self._flat(arrays | roots)
-        self.evaluations_since_wall = math.inf
+        self.evaluations_since_wall, self.negligible = math.inf, risk.negligible
 
     def unpack(self, vector: np.ndarray) -> Arrays:
         parts = self._parts(vector)
