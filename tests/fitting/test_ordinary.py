@@ -354,3 +354,10 @@ def test_collinear_features_that_explain_nothing_get_no_runaway_weights(seed):
     x = np.random.default_rng(seed).standard_normal((25, 1, 1, 3)) * np.ones((4, 5, 1))
     model = tn.fit(tn.Samples(x, np.ones(25)), tt((4, 5, 3), 1), restarts=1)
     assert abs(model.to_dense()).max() < 1e4
+
+
+def test_the_luck_of_the_best_of_many_starts_is_not_reported(rng):
+    x = gaussian_tensor(cp((10, 10, 10), 3), 1)
+    with pytest.warns(UserWarning, match="little was learnt|far above|barely determine"):
+        model = tn.fit(with_missing(x, 0.09, 0), cp(x.shape, 3), restarts=12)
+    assert model.validation_error > distance(model, x) / 2

@@ -12,6 +12,7 @@ from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.stages import Stages
 from tnlang.fitting.stopping import EXACT
+from tnlang.fitting.validation import error_of_choosing
 from tnlang.progress import Progress, ProgressCallback
 from tnlang.runtime.executors import parallel_map
 
@@ -21,6 +22,7 @@ _MOST_RESTARTS, _RESTART_TIME = 100, 5e9
 _AGREEING, _AGREEMENT, _SCATTER = 3, 0.03, 0.12
 # Below this error, a model is good whatever other starts might find.
 _GOOD = 1e-4
+_ENOUGH_TO_CHOOSE = 300
 # Starts that cost next to nothing are worth making even then. Incomplete data hold more traps.
 _CHEAP_RESTARTS, _CHEAP_TIME = 12, 0.15e9
 # Incomplete data that are this plentiful, and this well fitted, hold no more traps than full data.
@@ -42,22 +44,33 @@ class Restarts:
         self._parameters = 0
         # The score and the error of each start of the latest network.
         self._ends: list[tuple[float, float]] = []
+        # The starts themselves, where the held-out data are so few that luck can pick the best.
+        self._fits: list[Fit] = []
         # All the sweeps made so far.
         self.sweeps = 0
 
     def finished(self, stages: Stages) -> Fit:
         """The best start, taken to its end."""
-        return stages.finished(self.best(stages), self.observe)
+        best, held_out = self.best(stages), stages.objective.held_out
+        final = stages.finished(best, self.observe)
+        # The plain answer was not picked from many.
+        is_picked = len(self._fits) > 1 and any(fit is best for fit in self._fits)
+        if not (is_picked and held_out and final.held_out_error):
+            return final
+        unbiased = error_of_choosing([held_out.misses(fit) for fit in self._fits])
+        return replace(
+            final, held_out_error=max(final.held_out_error, unbiased / held_out.reference)
+        )
 
     def best(self, stages: Stages, rival: Fit | None = None) -> Fit:
         """The best of the plain answer, a rival and some starts, on the training data."""
-        self._best, self._running, self._ends = rival, None, []
+        self._best, self._running, self._ends, self._fits = rival, None, [], []
         self._parameters = stages.net.num_parameters or 0
         if (plain := stages.plain_answer()) is not None and self._add(plain).score <= EXACT**2:
             return self._add(plain)
         sweeps_before = self.sweeps
         first = stages.from_start(self.observe, 0)
-        best = self._ended(first)
+        best = self._ended(stages, first)
         is_wanted = _may_be_stuck(stages, first) if self._most is None else self._most
         if is_wanted and not _is_final(stages, best):
             return self._restarted(stages, max(self.sweeps - sweeps_before, 1))
@@ -87,7 +100,7 @@ class Restarts:
         fits = parallel_map(self._executor, stages.from_start, range(1, 1 + count), [observe])
         with closing(fits):  # type: ignore[type-var]
             for fit in fits:
-                best = self._ended(fit)
+                best = self._ended(stages, fit)
                 if observe is None:
                     self._report(fit.error, len(fit.history))
                 spent += stages.sweep_cost * len(fit.history)
@@ -96,9 +109,12 @@ class Restarts:
                     break
         return best
 
-    def _ended(self, fit: Fit) -> Fit:
+    def _ended(self, stages: Stages, fit: Fit) -> Fit:
         """Take note of a start's end, and give the best fit so far."""
         self._ends.append((fit.score, fit.error))
+        held_out = stages.objective.held_out
+        if held_out and stages.objective.loss is None and 2 <= held_out.groups < _ENOUGH_TO_CHOOSE:
+            self._fits.append(fit)
         best = self._add(fit)
         is_late = fit.reason == "time_limit" and best.reason != "tol"
         return replace(best, reason="time_limit") if is_late else best

@@ -8,6 +8,7 @@ from collections.abc import Container
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import ObservedRisk, risk_of
+from tnlang.fitting.validation import FEWEST_TO_SPLIT
 from tnlang.model.model import Model
 from tnlang.model.simple_form import scaled
 
@@ -67,8 +68,8 @@ def judged_against(tol: float | None, error: float, reason: str) -> tuple[str, b
 def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
     """Why predictions of what was not observed should not be trusted."""
     data, held_out_error = objective.data, fit.held_out_error
+    free = sum([fit.arrays[name].size for name in objective.free(fit.network)])
     if held_out_error is None:
-        free = sum([fit.arrays[name].size for name in objective.free(fit.network)])
         if data.is_complete or data.observations > free:
             return []
         return [
@@ -93,5 +94,10 @@ def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
         return [
             f"the error on held-out data is {held_out_error:.3g}, far above the {error:.3g} on the "
             "fitted data: expect the larger one wherever nothing was observed"
+        ]
+    if held_out.groups < FEWEST_TO_SPLIT and data.observations < 2 * free:
+        return [
+            f"{data.observations} observations barely determine {free} parameters, and the "
+            f"{held_out.observations} held out say little: the model may predict poorly"
         ]
     return []

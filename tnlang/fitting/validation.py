@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+
+from tnlang.model.tensor import squared_norm
 
 FEWEST_TO_SPLIT = 20
 # Where at most this share of a tensor is missing, copies of its gaps are held out.
@@ -68,6 +71,16 @@ def held_out_entries(
         shortfall = _ENOUGH_FIBRES / (_SHARE * len(np.unique(groups)))
         held |= held_out_groups(groups, rng, share * min(max(shortfall, 1), _MOST_EXTRA))
     return held, len(np.unique(groups[held]))
+
+
+def error_of_choosing(residuals: Sequence[np.ndarray]) -> float:
+    """The norm of the residual to expect from the best of some models, free of its luck.
+
+    Each half of the observations judges the model that the other half chooses.
+    """
+    halves = np.array([[squared_norm(half) for half in np.array_split(r, 2)] for r in residuals])
+    first, second = halves.argmin(axis=0)
+    return math.sqrt(halves[first, 1] + halves[second, 0])
 
 
 def shifted_gaps(gaps: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -64,6 +64,10 @@ class Data(ABC):
         """The root mean square over the whole tensor, relative to that of the data."""
         return 1.0
 
+    def misses(self, tensor: Tensor) -> np.ndarray:
+        """The residuals, with a first axis of observations, for data that get held out."""
+        raise NotImplementedError
+
     def error_of_mean(self) -> float:
         """The error of predicting every observation by their mean, for data that get held out."""
         raise NotImplementedError

@@ -53,9 +53,13 @@ class EntriesData(Data):
         return EntriesProblem(simple_form(net), self)
 
     def residual(self, tensor: Tensor) -> Data:
-        problem, residual = self.problem(tensor.network), copy.copy(self)
-        residual.values = problem.residual(problem.form.spread(tensor.arrays))
+        residual = copy.copy(self)
+        residual.values = self.misses(tensor)
         return residual
+
+    def misses(self, tensor: Tensor) -> np.ndarray:
+        problem = self.problem(tensor.network)
+        return problem.residual(problem.form.spread(tensor.arrays))
 
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         if len(self.values) < FEWEST_TO_SPLIT:

@@ -99,7 +99,7 @@ class SamplesData(Data):
         return self._problem(net, free, *self._condensed)
 
     def error(self, tensor: Tensor) -> float:
-        return math.sqrt(squared_norm(self._residual(tensor))) / self.reference
+        return math.sqrt(squared_norm(self.misses(tensor))) / self.reference
 
     def overshoot(self, tensor: Tensor) -> float:
         """The size of all the weights over that of the ones which some sample reads."""
@@ -116,7 +116,7 @@ class SamplesData(Data):
         return spread_of(self.outputs, self.roots) / self.reference
 
     def residual(self, tensor: Tensor) -> Data:
-        residual = self._residual(tensor)
+        residual = self.misses(tensor)
         return SamplesData(self.inputs, residual, self.unit, self.roots, self.reference)
 
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
@@ -131,7 +131,7 @@ class SamplesData(Data):
             Features(self.inputs.array[chosen]), self.outputs[chosen], self.unit, roots
         )
 
-    def _residual(self, tensor: Tensor) -> np.ndarray:
+    def misses(self, tensor: Tensor) -> np.ndarray:
         problem = self._problem(tensor.network, (), self.inputs.array, self.outputs)
         return problem.residual(problem.form.spread(tensor.arrays))
 
