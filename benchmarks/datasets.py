@@ -8,6 +8,8 @@ from tnlang.ir import Index, Network, Node, verify
 
 # The relative error at which each real tensor is compressed.
 REAL_TOLERANCES = {"camera": 0.1, "astronaut": 0.1, "pines": 0.05, "kinetic": 0.05}
+# The same for tensors that nothing was tuned on.
+UNTUNED_TOLERANCES = {"coins": 0.1, "chelsea": 0.05, "covid": 0.3, "faces": 0.15}
 
 # Bonds as (the nodes joined, rank). Nodes 0 to 4 carry the five legs; node 5 is internal.
 Bonds = Sequence[tuple[Sequence[int], int]]
@@ -37,6 +39,10 @@ def real_tensor(name: str) -> np.ndarray:
         "astronaut": lambda: skimage.data.astronaut().reshape(128, 4, 128, 4, 3).mean((1, 3)),
         "pines": lambda: tensorly.datasets.load_indian_pines().tensor[:64, :64],
         "kinetic": lambda: tensorly.datasets.load_kinetic().tensor,
+        "coins": skimage.data.coins,
+        "chelsea": lambda: skimage.data.chelsea()[:298:2, :446:2],
+        "covid": lambda: tensorly.datasets.load_covid19_serology().tensor,
+        "faces": lambda: skimage.data.lfw_subset()[:100],
     }
     return np.ascontiguousarray(loaders[name](), dtype=float)
 
