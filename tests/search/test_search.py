@@ -10,7 +10,13 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import tnlang as tn
-from benchmarks.datasets import HIDDEN_STRUCTURES, gaussian_tensor, hidden_tensor, with_missing
+from benchmarks.datasets import (
+    HIDDEN_STRUCTURES,
+    gaussian_tensor,
+    hidden_graph,
+    hidden_tensor,
+    with_missing,
+)
 from tests.oracle import oracle
 from tests.strategies import networks
 
@@ -60,6 +66,77 @@ def test_a_hidden_structure_is_found(name):
 def test_internal_nodes_are_found(little_effort, net):
     model = tn.search(gaussian_tensor(net, 0), tol=1e-8)
     assert model.network.num_parameters <= net.num_parameters
+
+
+@pytest.mark.parametrize("number", [4, 9, 18], ids=["two rings", "grid", "wheel"])
+def test_loops_between_short_legs_are_found(number):
+    _, data, _, parameters = hidden_graph(number)
+    model = tn.search(data, tol=1e-6)
+    assert model.network.num_parameters <= parameters
+    assert error_of(model, data) <= 1e-6
+
+
+@pytest.mark.parametrize(("shape", "budget"), [((96, 48), 1200), ((211, 30), 2000)])
+def test_a_matrix_is_never_worse_than_its_svd(shape, budget):
+    data = np.random.default_rng(4).standard_normal(shape)
+    squares = np.linalg.svd(data, compute_uv=False) ** 2
+    model = tn.search(data, budget=budget)
+    assert model.network.num_parameters <= budget
+    assert model.error**2 <= (1 + 1e-9) * squares[budget // sum(shape) :].sum() / squares.sum()
+
+
+@pytest.mark.parametrize("name", ["tt", "tucker", "cp"])
+def test_no_fixed_format_does_better_at_its_own_size(little_effort, name):
+    net = getattr(tn.formats, name)((7, 5, 6, 7), 3)
+    data = gaussian_tensor(net, 1)
+    data += 0.3 * data.std() * np.random.default_rng(5).standard_normal(data.shape)
+    assert tn.search(data, budget=net.num_parameters).error <= 1.001 * tn.fit(data, net).error
+
+
+@pytest.mark.parametrize("shape", [(1009,), (53, 4, 47)])
+def test_awkward_axes_are_padded(little_effort, shape, tmp_path):
+    data = np.sin(0.05 * sum(np.indices(shape)))
+    tn.search(data, tol=1e-6).save(tmp_path / "model.npz")
+    model, last = tn.load_model(tmp_path / "model.npz"), np.subtract(shape, 1)
+    assert model.network.num_parameters < 200
+    assert "==" in model.source
+    np.testing.assert_allclose(model.to_dense(), data, atol=1e-4)
+    assert model.at([last]) == pytest.approx(data[*last], abs=1e-4)
+
+
+@pytest.mark.parametrize("start", [1, 7])
+def test_held_out_entries_choose_the_rank_of_full_data(start):
+    data = gaussian_tensor(tn.formats.cp((12, 11, 10), 3), 0)
+    data += 0.3 * data.std() * np.random.default_rng(6).standard_normal(data.shape)
+    model = tn.search(data, tn.formats.cp(data.shape, start), method="ranks")
+    assert model.network.size_values["R"] == 3
+    assert model.validation_error == pytest.approx(model.error, rel=0.3)
+
+
+def test_a_loss_gives_one_structure_at_any_scale_and_shift(little_effort):
+    def structure(scale, shift):
+        def loss(w):
+            return scale * np.sum((w - EXACT) ** 2) + shift, 2 * scale * (w - EXACT)
+
+        tol = scale * 0.01 * np.sum(EXACT**2) + shift
+        return tn.search(tn.Loss(loss, EXACT.shape), tol=tol).source
+
+    assert structure(1, 0) == structure(1e-6, 0) == structure(1e4, -1e6) == structure(1, 1e3)
+
+
+@pytest.mark.parametrize("method", ["auto", "greedy", "ranks"])
+def test_fixed_arrays_stay(little_effort, method):
+    arrays = tn.random_arrays(TRAIN, seed=1)
+    fixed, start = {"G[1]": arrays["G[1]"]}, tn.formats.tt(TRAIN.shape, [2, 1])
+    model = tn.search(oracle(TRAIN, arrays), start, tol=1e-6, fixed=fixed, method=method)
+    assert model.network.inputs == TRAIN.inputs
+    np.testing.assert_array_equal(model.arrays["G[1]"], fixed["G[1]"])
+
+
+def test_weights_of_zero_hide_wrong_entries(little_effort):
+    data = gaussian_tensor(tn.formats.cp((9, 9, 9), 2), 0)
+    weights = np.random.default_rng(7).random(data.shape) > 0.2
+    assert error_of(tn.search(np.where(weights, data, 99), weights=weights), data) < 1e-4
 
 
 def test_uneven_kronecker_factors_are_found(little_effort):
@@ -125,6 +202,7 @@ def test_a_rough_picture_is_completed_from_its_neighbourhoods(little_effort):
     picture = gaussian_filter(np.random.default_rng(3).standard_normal((48, 48)), 3)
     model = tn.search(with_missing(picture, 0.2, 0))
     assert error_of(model, picture) < 0.35
+    assert any("smoothed" in step.change for step in model.history)
 
 
 @pytest.mark.parametrize(
@@ -213,6 +291,7 @@ def test_a_spec_too_large_for_memory_is_refused():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"tol": 0.1, "fixed": {"G": 1}}, "fixed needs a spec"),
         ({"budget": 13}, "smallest model that this search can build has 14 parameters"),
         ({"budget": 2.5}, "budget must be a whole number"),
         ({"tol": -1}, "tol must be"),

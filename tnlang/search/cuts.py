@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tnlang.ir import Network
+from tnlang.model.simple_form import legs_of
 from tnlang.search.spectra import Spectra, rank_within
 
 _MOST_NODES, _SHARP = 14, 0.1
@@ -79,3 +80,10 @@ class CutRanks:
     def falls_short(self, net: Network) -> bool:
         excess = self.excess_of(net)
         return excess is not None and bool(excess.min() < -1e-4)
+
+
+def cut_ranks(spectra: Spectra, spec: Network, tol: float) -> CutRanks | None:
+    """None unless the legs are few enough, and the tensor small enough, to try every cut."""
+    legs = legs_of(spec)
+    is_suited = len(legs) > 2 and all(spec.extents[leg] > 1 for leg in legs)
+    return CutRanks(spectra, legs, tol) if is_suited and spectra.can_try_all else None

@@ -69,8 +69,10 @@ class Task:
         if objective.prior.is_learnt and schedule.cooling:  # there, sampling does the cooling
             suited = schedule._replace(sweeps=0, sampling=Sampling())
         else:
-            cooling = () if goal.is_loss or is_tree(net) else schedule.cooling
+            cooling = () if not objective.loss and is_tree(net) else schedule.cooling
             sweeps = schedule.sweeps + sum(count for _, count in cooling)
+            if objective.loss:  # a descent has no use for a fading ridge, but needs the steps
+                cooling, schedule = (), schedule._replace(sweeps=sweeps)
             share = min(1, TUNING.longest_fit / (sweeps * objective.sweep_cost(net)))
             suited = schedule._replace(
                 sweeps=math.ceil(share * schedule.sweeps),
@@ -136,11 +138,9 @@ class Run:
         """Improve the arrays of each tensor, while there is time."""
         executor = self._executor if len(trials) > 1 else None
         starts = zip([tensor for tensor, _ in trials], self.rng.spawn(len(trials)), strict=True)
-        fits, shared = [], (self.task, schedule)
-        for fit, trial in zip(
-            parallel_map(executor, Task.fit, starts, shared), trials, strict=True
-        ):
-            fits.append(self._accounted(fit, trial[1], len(fit.history)))
+        fits, found = [], parallel_map(executor, Task.fit, starts, (self.task, schedule))
+        for fit, (_, change) in zip(found, trials, strict=True):
+            fits.append(self._accounted(fit, change, len(fit.history)))
             if self.is_late:
                 break
         return fits
@@ -161,19 +161,13 @@ class Run:
     def judge(self, tensor: Tensor, change: str) -> Fit:
         """A tensor as it is, with its errors."""
         fit = judge(self.task.objective_for(tensor), tensor, change)
-        self.spent += setup_cost(tensor.network) + 10 * math.prod(tensor.shape) ** (
-            self.task.objective.data.dense is not None
-        )
+        self.spent += setup_cost(tensor.network)
         return labelled(fit, change)
 
     def record(self, fit: Fit) -> Fit:
         self.history += fit.history
         self._consider(fit)
         return fit
-
-    def favour(self, fit: Fit) -> None:
-        """Let a model that was recorded win a tie with the best."""
-        self._best = min(fit, self.best, key=self.task.goal.rank)
 
     def aside(self, task: Task) -> Run:
         """A run on another task, which keeps books of its own."""

@@ -33,6 +33,7 @@ from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.fitting.targets import Function
 from tnlang.ir import Network, bind_shapes, evaluate
+from tnlang.ir.resizing import own_inputs
 from tnlang.model.intake import input_arrays
 from tnlang.model.model import Model
 from tnlang.model.tensor import Tensor
@@ -49,11 +50,11 @@ from tnlang.search.strategies.auto import auto
 from tnlang.search.strategies.greedy import greedy
 from tnlang.search.strategies.ranks import tune_ranks
 from tnlang.search.strategies.slicewise import search_formats, search_ranks
-from tnlang.search.strategies.smoothing import SMOOTHED, compress_copy, smooth_axes
+from tnlang.search.strategies.smoothing import compress_copy, is_smoothed, smooth_axes
 from tnlang.search.tuning import TUNING
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
-_FINAL_SWEEPS, _SPEC_RESTARTS = 30, 5
+_FINAL_SWEEPS, _RESTARTS = 30, 5
 
 
 def search(
@@ -191,24 +192,18 @@ def _report(progress: ProgressCallback, run: Run, latest: Fit) -> None:
 
 
 def _search_data_and_copy(run: Run, outset: Outset, axes: Sequence[int], may_smooth: bool) -> None:
-    """Search on the data, or on their smooth copy if that is asked for or predicts better."""
-    task = run.task
-    may_smooth &= outset.method == "auto" and task.objective.is_plain
-    is_tried = may_smooth and task.objective.held_out is not None
-    found = smooth_axes(task.objective.data) if is_tried else ()
-    if not (axes or found):
-        return _follow_method(outset, run)
-    copy = smoothed(task.objective, axes or found, task.deadline)
-    if found:
-        with suppress(OutOfTime):
-            _follow_method(outset, run, rival=copy.held_out_error)
-    if axes or (
-        copy.held_out_error < judged_error(run.best) and not task.goal.is_reached(run.best)
-    ):
+    """Search on a smooth copy of the data if asked to. Where they look smooth, try both."""
+    objective = run.task.objective
+    may_smooth &= outset.method == "auto" and objective.is_plain
+    is_tried = may_smooth and objective.held_out is not None
+    if along := axes or (smooth_axes(objective.data) if is_tried else ()):
+        copy = smoothed(objective, along, run.task.deadline)
         compress_copy(run, copy, partial(_follow_method, outset))
+    if not axes:
+        _follow_method(outset, run)
 
 
-def _follow_method(outset: Outset, run: Run, rival: float = math.inf) -> None:
+def _follow_method(outset: Outset, run: Run) -> None:
     goal, first = run.task.goal, outset.first
     # However soon the search is stopped after this, it has a model within the budget.
     start = smallest = run.record(run.fit_afresh(outset.smallest, "start from the smallest model"))
@@ -216,12 +211,10 @@ def _follow_method(outset: Outset, run: Run, rival: float = math.inf) -> None:
         return
     can_start = outset.method != "greedy" or (first.num_parameters or 0) <= goal.budget
     if outset.is_authored and can_start and first != smallest.network:
-        restarts = (
-            _SPEC_RESTARTS if outset.method != "auto" and goal.tol <= TUNING.nearly_exact else 0
+        is_restarted = (
+            outset.method != "auto" and not goal.is_loss and goal.tol <= TUNING.nearly_exact
         )
-        start = run.record(
-            run.fit_afresh(first, "start from the spec", restarts * (not goal.is_loss))
-        )
+        start = run.record(run.fit_afresh(first, "start from the spec", is_restarted * _RESTARTS))
     with until(run.task.deadline):
         if run.is_late:
             return
@@ -234,7 +227,7 @@ def _follow_method(outset: Outset, run: Run, rival: float = math.inf) -> None:
         elif outset.method == "greedy":
             greedy(run, start)
         else:
-            auto(run, outset.spec, start if outset.is_authored else None, outset.may_factor, rival)
+            auto(run, outset.spec, start if outset.is_authored else None, outset.may_factor)
 
 
 def _stop_reason(run: Run) -> str:
@@ -243,15 +236,13 @@ def _stop_reason(run: Run) -> str:
         return "time_limit"
     if goal.is_reached(run.best):
         return "tol"
-    return (
-        "budget" if run.task.objective.held_out is None and goal.budget < math.inf else "converged"
-    )
+    return "budget" if goal.budget < math.inf and not goal.is_validated else "converged"
 
 
 def _fitted_to_all(run: Run) -> Fit:
     """The best model, refitted now that no data need be held out."""
     best, task = run.best, run.task
-    if task.objective.held_out is None or best.history[0].change == SMOOTHED or run.is_late:
+    if task.objective.held_out is None or is_smoothed(best) or run.is_late:
         return best
     if not task.objective.is_plain:
         stages = stages_for(task.objective)(task.objective, best.network, deadline=task.deadline)
@@ -278,7 +269,7 @@ def _in_the_authors_terms(
         return cropped(restated(tidy, legs, frozen, is_authored=False), spec.shape)
     net, arrays = stated.network, dict(stated.arrays)
     if (before := _scale_of(best.network)) != (after := _scale_of(net)):
-        name = frozen.free_nodes(net)[0]
+        name = next(name for name in own_inputs(net) if name not in outset.fixed)
         arrays[name] = arrays[name] * (before / after)
     if authored is not None and authored.source is not None:
         # A dim that the author left open stays so, if the arrays give its value back.

@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 from tnlang.fitting.stopping import check_time
+from tnlang.search.tuning import TUNING
 
 # Squared singular values from a Gram matrix are noise below this share of their sum.
 _GRAM_NOISE = 1e-14
+_MOST_AXES = 8
 # A sample of columns stands for an unfolding that has this many times as many.
 _SAMPLE_ENTRIES, _SAMPLE_WIDTH, _LEAST_SAVING = 1 << 17, 32, 8
 
@@ -39,16 +41,14 @@ def cut_cost(size: int, side: int) -> float:
     return 5e4 + size * (3 + 0.02 * side) + 0.15 * side**3
 
 
-def all_cuts_cost(order: int, size: int) -> float:
-    return 2**order / 4 * cut_cost(size, int(size**0.5 / 2))
-
-
 class Spectra:
     """The errors of cutting a tensor in two, each computed when first asked for."""
 
     def __init__(self, tensor: np.ndarray, accuracy: float) -> None:
         self.order, self.work = tensor.ndim, 0.0
         self._tensor, self._accuracy = tensor, accuracy
+        cost = 2**self.order / 4 * cut_cost(tensor.size, int(tensor.size**0.5 / 2))
+        self.can_try_all = self.order <= _MOST_AXES and cost <= TUNING.spectra_effort
         self._tails: dict[tuple[int, bool], np.ndarray] = {}
 
     def size(self, cut: int) -> int:

@@ -59,7 +59,7 @@ class Tuning:
     detour: float = 1.6
 
     # Rounds of descents through the graphs, each with the patience to fit those that they find.
-    graph_rounds: tuple[tuple[int, int], ...] = ((8, 16), (80, 50))
+    graph_rounds: tuple[tuple[int, int], ...] = ((16, 16), (80, 50))
     # A graph explains the cuts if the mean squared logarithm of offered over needed rank is less.
     explained: float = 0.03
 

@@ -1,133 +1,104 @@
-"""The default search: the fixed formats, then seeds with loops, then a walk from the best."""
+"""The default search: the fixed formats, then graphs with loops, then a walk from the best."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.starts import random_start
 from tnlang.ir import Network
-from tnlang.model.simple_form import legs_of
-from tnlang.search.cuts import CutRanks
-from tnlang.search.goal import Goal, judged_error
+from tnlang.search.cuts import cut_ranks
+from tnlang.search.goal import Goal
 from tnlang.search.moves.growing import Site
 from tnlang.search.moves.move import Frozen
 from tnlang.search.padding import is_plain_array, padded_shape
-from tnlang.search.run import Run
-from tnlang.search.spectra import all_cuts_cost
+from tnlang.search.run import Branch, Run
 from tnlang.search.strategies import seeds
 from tnlang.search.strategies.explaining import explain
 from tnlang.search.strategies.factoring import even_factorings, factored, sharp_factoring
 from tnlang.search.strategies.floor import floor_by_fitting, floor_of_array
-from tnlang.search.strategies.settling import (
-    Sites,
-    all_sites,
-    annealed,
-    bond_sites,
-    grow,
-    settle,
-)
-from tnlang.search.strategies.trees import MOST_AXES, Trees
+from tnlang.search.strategies.settling import Sites, all_sites, annealed, bond_sites, grow, settle
+from tnlang.search.strategies.smoothing import is_smoothed
+from tnlang.search.strategies.trees import Trees
 from tnlang.search.strategies.walking import walk
 from tnlang.search.tuning import TUNING
 
 
-def auto(
-    run: Run, spec: Network, start: Fit | None, may_factor: bool, rival: float = math.inf
-) -> None:
-    """Search over the legs of `spec`. `start` is the spec itself, fitted, if a person wrote it.
-
-    It ends early if the fixed formats lose to a `rival` error that some other way can reach.
-    """
-    goal, objective = run.task.goal, run.task.objective
-    share = min(math.prod(spec.shape), TUNING.usual_entries) / TUNING.usual_entries
+def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
+    """Search over the legs of `spec`. `start` is the spec itself, fitted, if a person wrote it."""
+    goal, share = run.task.goal, min(math.prod(spec.shape) / TUNING.usual_entries, 1)
     run.effort = run.spent + TUNING.effort * max(math.sqrt(share), 0.05)
-    nets: list[Network] = []
+    # The spec goes first, so that it is not rewritten for a model that is merely as good.
+    own = [] if start is None else [_settled_spec(run, _with_factored_legs(start, may_factor))]
     if any(run.task.frozen):
-        models = [start or run.best]
-    elif is_plain_array(objective):
-        models, nets = _seeds_of_array(run, spec, start, may_factor)
+        models, nets = own, list[Network]()
+    elif is_plain_array(run.task.objective):
+        models, nets = _seeds_of_array(run, spec, may_factor, may_pad=start is None)
     else:
-        fits = floor_by_fitting(run, spec, may_factor and start is None, rival == math.inf)
-        if rival < judged_error(run.best):
-            return
-        factorings = even_factorings(spec) if may_factor else []
-        nets = [spec, *[factored(spec, factoring) for factoring in factorings]]
-        models = sorted(fits, key=goal.promise)[:2] or [run.best]
-        models += [] if start is None else [_settled_spec(run, start, may_factor)]
-    if not models:
+        models = sorted(floor_by_fitting(run, spec, may_factor), key=goal.promise)[:2] or [run.best]
+        nets = [spec, *[factored(spec, each) for each in even_factorings(spec) * may_factor]]
+    if not models or is_smoothed(run.best):
         return
 
-    branches = [partial(_grown, *start) for start in _starts(run, nets)]
-    branches += [partial(_settled, model) for model in models]
-    ends = run.branch_out(branches, (run.effort - run.spent) / max(len(branches), 4))
-    walk(run, min(ends, key=goal.promise))
+    # The first branch shows how many others are affordable.
+    first, *others = [*_from_scratch(run, nets), *[partial(_settled, model) for model in models]]
+    before = run.spent
+    ends = run.branch_out([first], (run.effort - run.spent) / 2)
+    left = run.effort - run.spent
+    count = max(1, int(0.6 * left / max(run.spent - before, 1)))
+    others = others[: -len(models)][:count] + others[-len(models) :]
+    ends += run.branch_out(others, left / max(len(others) - 1, 2))
+    walk(run, min(own + ends, key=goal.promise))
     # Effort limits the hunt for a better model, but not the way to a first one that will do.
     if goal.has_tol and not goal.is_reached(run.best):
         run.effort = math.inf
         settle(run, run.best, goal)
 
 
+def _settled_spec(run: Run, start: Fit) -> Fit:
+    """The author's network at the goal, by its own bonds alone unless others do better."""
+    goal, own = run.task.goal, partial(_among, bond_sites(run.task.frozen, start.network))
+    branches = [partial(settle, model=start, goal=goal, sites=sites) for sites in (own, all_sites)]
+    return min(run.branch_out(branches, (run.effort - run.spent) / 5), key=goal.rank)
+
+
 def _seeds_of_array(
-    run: Run, spec: Network, start: Fit | None, may_factor: bool
+    run: Run, spec: Network, may_factor: bool, may_pad: bool
 ) -> tuple[list[Fit], list[Network]]:
     """Models to improve and legs to grow new ones over; or neither, if nothing promises a gain."""
-    trees, order = Trees(run, spec), len(seeds.long_legs(spec))
-    fits, goal = floor_of_array(run, spec, trees), run.task.goal
-    finer = _finer_trees(run, spec, trees, fits[0], start is None) if may_factor else []
-    models = [_with_factored_legs(min(fits, key=goal.promise), may_factor)]
-    models += sorted([tree for _, tree in finer], key=goal.promise)[:1]
-    cost = all_cuts_cost(order, math.prod(spec.shape))
-    if 2 < order == len(legs_of(spec)) <= MOST_AXES and cost <= TUNING.spectra_effort:
-        run.task = replace(run.task, cuts=CutRanks(trees.spectra, legs_of(spec), run.task.goal.tol))
-    if start is not None:
-        models.append(_settled_spec(run, start, may_factor))
-    if order <= 2 and not finer:  # the SVD is the best that a matrix can have
+    trees, goal = Trees(run, spec), run.task.goal
+    fits = floor_of_array(run, spec, trees)
+    finer = _finer_trees(run, spec, trees.threshold, fits[0], may_pad) if may_factor else {}
+    if len(seeds.long_legs(spec)) <= 2 and not finer:  # the SVD is the best that a matrix can have
         return [], []
-    nets = [net for net, _ in finer] or [spec]
-    if (cuts := run.task.cuts) is not None and cuts.is_telling:
-        graphs, is_explained = explain(run, spec, cuts)
-        if is_explained:
-            return [], []
-        models += graphs
-    return models, nets
+    models = [_with_factored_legs(min(fits, key=goal.promise), may_factor)]
+    models += sorted(finer.values(), key=goal.promise)[:1]
+    run.task = replace(run.task, cuts=cut_ranks(trees.spectra, spec, goal.tol))
+    if run.task.cuts is not None and run.task.cuts.is_telling:
+        graphs, is_explained = explain(run, spec, run.task.cuts)
+        models = [] if is_explained else models + graphs
+    return models, list(finer) or [spec]
 
 
 def _finer_trees(
-    run: Run, spec: Network, trees: Trees, whole: Fit, may_pad: bool
-) -> list[tuple[Network, Fit]]:
-    """The factorings of the legs that give a better tree than none, with those trees."""
-    goal, array = run.task.goal, run.task.objective.data.dense
+    run: Run, spec: Network, threshold: float, whole: Fit, may_pad: bool
+) -> dict[Network, Fit]:
+    """The factorings whose best tree keeps the factors apart, and is about as good as `whole`."""
+    level, array = Goal(max(whole.error, run.task.goal.tol)), run.task.objective.data.dense
     assert array is not None
-    level = Goal(max(whole.error, goal.tol))
-    sharp = sharp_factoring(spec, array, level.tol)
-    base = seeds.of_shape(padded_shape(spec.shape)) if may_pad else spec
-    even = [factored(base, factoring) for factoring in even_factorings(base)]
-    found = []
+    longer = seeds.of_shape(padded_shape(spec.shape)) if may_pad else spec
+    even = [factored(longer, factoring) for factoring in even_factorings(longer)]
+    sharp, found = sharp_factoring(spec, array, level.tol), {}
     for nets in (even, [factored(spec, sharp)] if sharp else []):
         for net in nets:
-            tree = Trees(run, net, trees.threshold).for_goal(
-                "the best tree", 1.2 * whole.parameters
-            )
+            tree = Trees(run, net, threshold).for_goal("the best tree", 1.2 * whole.parameters)
             if tree is None or level.size_needed(tree) > 1.1 * level.size_needed(whole):
                 break  # other grains would do no better
-            if all(len({tree.network.ends[leg][0] for leg in axis}) == 1 for axis in net.output):
-                break
-            found.append((net, tree))
+            if any(len({tree.network.ends[leg][0] for leg in axis}) > 1 for axis in net.output):
+                found[net] = tree
     return found
-
-
-def _settled_spec(run: Run, start: Fit, may_factor: bool) -> Fit:
-    """The author's network at the goal. It is not rewritten for a model that is merely as good."""
-    goal, start = run.task.goal, _with_factored_legs(start, may_factor)
-    own = partial(_only, bond_sites(run.task.frozen, start.network))
-    branches = [partial(settle, model=start, goal=goal, sites=sites) for sites in (own, all_sites)]
-    end = min(run.branch_out(branches, (run.effort - run.spent) / 5), key=goal.rank)
-    run.favour(end)
-    return end
 
 
 def _with_factored_legs(model: Fit, may_factor: bool) -> Fit:
@@ -136,42 +107,35 @@ def _with_factored_legs(model: Fit, may_factor: bool) -> Fit:
     return replace(model, network=factored(model.network, factorings[-1])) if factorings else model
 
 
-def _only(sites: list[Site], _: Frozen, net: Network) -> list[Site]:
-    return [site for site in sites if all(node in net.node_by_name for node in site)]
-
-
-def _starts(run: Run, nets: Sequence[Network]) -> list[tuple[Network, str, Sites, float]]:
-    """Lattices over some sets of legs, and rank one: each with where it may grow, and how far."""
+def _from_scratch(run: Run, nets: list[Network]) -> list[Branch]:
+    """Lattices over some sets of legs, and rank one over the first, as far as they could win."""
     goal, data = run.task.goal, run.task.objective.data
     size = goal.size_needed(run.best) if data.is_complete else data.observations / 2
-    size = min(size, goal.budget)
-    starts: list[tuple[Network, str, Sites]] = [
-        (seeds.lattice(net, has_hub), "a lattice", bond_sites)
-        for net in nets
-        for has_hub in ((False, True) if goal.is_lossy and net is nets[0] else (False,))
-        if len(seeds.long_legs(net)) > 2
-    ]
-    if nets and not goal.is_lossy:
-        starts.append((seeds.graph(nets[0]), "rank one", all_sites))
     most = min(TUNING.detour * size, goal.budget)
-    return [
-        (*start, most) for start in dict.fromkeys(starts) if (start[0].num_parameters or 0) <= most
-    ]
+    starts: dict[Network, tuple[str, Sites]] = {
+        seeds.lattice(net, has_hub): ("a lattice", bond_sites)
+        for net in nets
+        for has_hub in (False, goal.is_lossy)
+        if len(seeds.long_legs(net)) > 2
+    }
+    if nets and not goal.is_lossy:
+        starts[seeds.graph(nets[0])] = "rank one", all_sites
+    small = [net for net in starts if (net.num_parameters or 0) <= most]
+    return [partial(_grown, net, *starts[net], goal.capped(most)) for net in small]
 
 
-def _grown(net: Network, name: str, sites: Sites, most: float, run: Run) -> Fit:
-    goal, name = run.task.goal, f"start from {name}"
-    if goal.is_lossy:
-        start = random_start(run.task.objective_for(net), net, run.rng)
-        model = run.record(run.fit(start, name, TUNING.quenching._replace(sweeps=5)))
-        easier = replace(goal, tol=TUNING.aim * goal.tol)
-        model = annealed(run, grow(run, model, easier.capped(most), sites))
-    else:
-        model = run.record(run.fit_afresh(net, name))
-    return settle(run, model, goal.capped(most), sites)
+def _grown(net: Network, name: str, sites: Sites, goal: Goal, run: Run) -> Fit:
+    if not run.task.goal.is_lossy:
+        return settle(run, run.record(run.fit_afresh(net, f"start from {name}")), goal, sites)
+    start = random_start(run.task.objective_for(net), net, run.rng)
+    model = run.record(run.fit(start, f"start from {name}", TUNING.quenching._replace(sweeps=5)))
+    model = grow(run, model, replace(goal, tol=TUNING.aim * goal.tol), sites)
+    return settle(run, annealed(run, model), goal, sites)
 
 
 def _settled(model: Fit, run: Run) -> Fit:
-    goal = run.task.goal
-    most = TUNING.detour * model.parameters if goal.is_exact else math.inf
-    return settle(run, model, goal.capped(most))
+    return settle(run, model, run.task.goal.capped(TUNING.detour * model.parameters))
+
+
+def _among(sites: list[Site], _: Frozen, net: Network) -> list[Site]:
+    return [site for site in sites if all(node in net.node_by_name for node in site)]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 
 from tnlang.fitting.driver import Fit
@@ -16,74 +18,83 @@ from tnlang.search.strategies.graphs import Graphs
 from tnlang.search.strategies.settling import shrink
 from tnlang.search.tuning import TUNING
 
+# Mismatches that differ by less count as equal.
+_MARGIN = 0.001
+
 
 def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
-    """The best graphs that miss the goal, and whether the best model of all explains the cuts.
-
-    Even the right graph is fitted well from only some starts. So each gets tries in inverse
-    proportion to its place among the proposals, and more if it comes close for its size.
-    """
-    goal, graphs = run.task.goal, Graphs(cuts, run.rng)
-    fits, tries = dict[Network, Fit](), Counter[Network]()
-    for descents, patience in TUNING.graph_rounds:
+    """The best graphs that miss the goal, and whether some model that meets it explains the cuts."""
+    goal, graphs, trials = run.task.goal, Graphs(cuts, run.rng), _Trials(run)
+    rounds = TUNING.graph_rounds if goal.is_exact else TUNING.graph_rounds[:1]
+    for descents, patience in rounds:
         proposals = graphs.proposals(spec, descents, patience)
         run.spent += graphs.work
         first, mismatch = next(iter(proposals.items()))
+        is_explained = partial(
+            trials.is_explained, cuts, first, mismatch, patience == rounds[-1][1]
+        )
         if mismatch > TUNING.explained:  # the data have no such structure
-            return [], False
-        if goal.is_exact:
-            run.effort = max(run.effort, TUNING.effort)
-
-        # Before the last round, a better graph may still be waiting to be proposed.
-        is_last = patience == TUNING.graph_rounds[-1][1] or not goal.is_exact
-        is_explained = partial(_is_explained, run, cuts, fits, first, mismatch * is_last)
-        while run.may_go_on:
-            most, is_done = min(size_to_beat(run) * 1.1, goal.budget), is_explained()
-            most = run.best.parameters - 1 if is_done else most
-            usual = min(map(_shortfall, fits.values()), default=1)
-            waits = {
-                net: (place + 2)
-                * (tries[net] + 1)
-                * (min(_shortfall(fits[net]) / usual, 2) / 2 if net in fits else 1)
-                for place, net in enumerate(proposals)
-                if (net.num_parameters or 0) <= most
-                and not (net in fits and goal.is_reached(fits[net]))
-            }
-            net = min(waits, key=waits.__getitem__, default=first)
-            if not waits or waits[net] > (TUNING.graph_rounds[0][1] if is_done else patience):
-                break
-            tries[net] += 1
-            fit = _tried(run, net, fits.get(net))
-            fits[net] = min(fit, fits.get(net, fit), key=lambda each: each.error)
-            if goal.is_reached(fit):
-                shrink(run, fit, goal)
-        if is_explained() or is_last:
             break
-    missing = [fit for fit in fits.values() if not goal.is_reached(fit)]
+        run.effort = max(run.effort, TUNING.effort * goal.is_exact)
+        while run.may_go_on:
+            most, limit, graphs_left = (
+                min(1.1 * size_to_beat(run), goal.budget),
+                patience,
+                list(proposals),
+            )
+            if is_explained():
+                most, limit = run.best.parameters - 1, rounds[0][1]
+                graphs_left = [net for net in proposals if proposals[net] <= mismatch + _MARGIN]
+            waits = trials.waits(graphs_left, most)
+            if min(waits.values(), default=math.inf) > limit:
+                break
+            trials.try_out(min(waits, key=waits.__getitem__))
+        if is_explained():
+            break
+    missing = [fit for fit in trials.fits.values() if not goal.is_reached(fit)]
     return sorted(missing, key=_shortfall)[:3], is_explained()
 
 
-def _is_explained(
-    run: Run, cuts: CutRanks, fits: dict[Network, Fit], first: Network, mismatch: float
-) -> bool:
-    """Whether some model meets the goal, and is as small and as good a match as the first graph."""
-    return any(
-        run.task.goal.is_reached(fit)
-        and fit.parameters <= 1.25 * (first.num_parameters or 0)
-        and cuts.mismatch_of(fit.network) <= mismatch + TUNING.explained / 30
-        for fit in (run.best, *fits.values())
-    )
+class _Trials:
+    """The best fit of each graph. Even the right graph is fitted well from only some starts."""
 
+    def __init__(self, run: Run) -> None:
+        self._run, self._goal = run, run.task.goal
+        self.fits, self._tries = dict[Network, Fit](), Counter[Network]()
 
-def _tried(run: Run, net: Network, earlier: Fit | None) -> Fit:
-    task = run.task
-    start = (
-        shaken(earlier, task.frozen, run.rng)
-        if earlier
-        else random_start(task.objective, net, run.rng)
-    )
-    schedule = TUNING.quenching._replace(tol=task.goal.tol)
-    return run.record(run.fit(start, "fit a graph that suits the cuts", schedule))
+    def waits(self, proposals: Iterable[Network], most: float) -> dict[Network, float]:
+        """A graph is tried in inverse proportion to its place, and more if it comes close."""
+        least, waits = min(map(_shortfall, self.fits.values()), default=1), {}
+        for place, net in enumerate(proposals, 2):
+            fit = self.fits.get(net)
+            if (net.num_parameters or 0) <= most and not (fit and self._goal.is_reached(fit)):
+                share = min(_shortfall(fit) / least / 2, 1) if fit else 1
+                waits[net] = place * (self._tries[net] + 1) * share
+        return waits
+
+    def try_out(self, net: Network) -> None:
+        run, earlier = self._run, self.fits.get(net)
+        start = random_start(run.task.objective, net, run.rng)
+        start = shaken(earlier, run.task.frozen, run.rng) if earlier else start
+        schedule = TUNING.quenching._replace(tol=self._goal.tol)
+        fit = run.record(run.fit(start, "fit a graph that suits the cuts", schedule))
+        self._tries[net] += 1
+        self.fits[net] = min(fit, earlier or fit, key=lambda each: each.error)
+        if self._goal.is_reached(fit):
+            shrink(run, fit, self._goal)
+
+    def is_explained(self, cuts: CutRanks, first: Network, mismatch: float, is_last: bool) -> bool:
+        """Whether a model meets the goal, and matches better than the first graph, or as well at
+        about its size. Before the last round, a better graph may be still to come."""
+        for fit in filter(self._goal.is_reached, (self._run.best, *self.fits.values())):
+            own = cuts.mismatch_of(fit.network)
+            is_small = fit.parameters <= 1.25 * (first.num_parameters or 0)
+            is_better = 2 * own + _MARGIN / 10 < min(mismatch, TUNING.explained)
+            if is_better or (
+                is_small and own <= is_last * min(mismatch, TUNING.explained) + _MARGIN
+            ):
+                return True
+        return False
 
 
 def _shortfall(fit: Fit) -> float:

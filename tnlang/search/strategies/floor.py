@@ -13,6 +13,8 @@ from tnlang.search.run import Run
 from tnlang.search.strategies import seeds
 from tnlang.search.strategies.factoring import even_factorings, factored
 from tnlang.search.strategies.ranks import best_rank
+from tnlang.search.strategies.settling import shrink
+from tnlang.search.strategies.smoothing import is_smoothed
 from tnlang.search.strategies.trees import Trees, trimmed
 from tnlang.search.tuning import TUNING
 
@@ -32,11 +34,13 @@ def floor_of_array(run: Run, spec: Network, trees: Trees) -> list[Fit]:
         fits.append(trees.for_goal("a Tucker core", TUNING.detour * size_to_beat(run)))
         fits.append(trees.for_goal("a train", TUNING.detour * size_to_beat(run)))
         most = min(size_to_beat(run), math.prod(spec.shape))
-        fits.append(best_rank(run, "CP", partial(seeds.cp, spec), most, from_top=True))
+        if cp := best_rank(run, "CP", partial(seeds.cp, spec), most, from_top=True):
+            # A start that was stuck can make an exact rank seem too low.
+            fits.append(shrink(run, cp, run.task.goal) if run.task.goal.is_exact else cp)
     return list(filter(None, fits))
 
 
-def floor_by_fitting(run: Run, spec: Network, may_factor: bool, is_persistent: bool) -> list[Fit]:
+def floor_by_fitting(run: Run, spec: Network, may_factor: bool) -> list[Fit]:
     """Each format at its best rank, after the given model if that is what the data are."""
     order, data = len(seeds.long_legs(spec)), run.task.objective.data
     fits = _given(run, data, spec, may_factor) if isinstance(data, ModelData) else []
@@ -54,7 +58,7 @@ def floor_by_fitting(run: Run, spec: Network, may_factor: bool, is_persistent: b
         is_bounded = size_to_beat(run) < math.inf and run.task.objective.held_out is None
         most = min(size_to_beat(run), data.observations * (1 if data.is_complete else 2))
         whole, run.effort = run.effort, run.spent + run.effort / 4
-        fit = best_rank(run, name, network_at, most, is_bounded, is_persistent)
+        fit = best_rank(run, name, network_at, most, is_bounded, not is_smoothed(run.best))
         run.effort = whole
         fits += [fit] if fit else []
     return fits

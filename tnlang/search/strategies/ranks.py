@@ -84,10 +84,7 @@ def tune_ranks(run: Run, spec: Network, start: Fit, ranks: Ranks) -> None:
         alike = best_rank(run, "the spec", partial(all_at, spec, ranks), most, is_for_budget)
         model = min(model, alike or model, key=goal.rank)
     if len(ranks) > 1:
-        model = _raise(run, _lower(run, _rounded(run, model, ranks), ranks), ranks, goal)
-        model = _lower(run, model, ranks)
-        if (larger := _raise(run, model, ranks, goal.scaled(0.85))) is not model:
-            _raise(run, _lower(run, larger, ranks), ranks, goal)
+        _lower(run, _raise(run, _lower(run, _rounded(run, model, ranks), ranks), ranks), ranks)
 
 
 def all_at(spec: Network, ranks: Ranks, value: int) -> Network:
@@ -108,9 +105,9 @@ def _rounded(run: Run, model: Fit, ranks: Ranks) -> Fit:
     return run.record(fit) if goal.prefers(fit, model) else model
 
 
-def _raise(run: Run, model: Fit, ranks: Ranks, goal: Goal) -> Fit:
+def _raise(run: Run, model: Fit, ranks: Ranks) -> Fit:
     """Raise the rank that gains most for each parameter, until the goal is reached."""
-    best, failures = model, 0
+    goal, best, failures = run.task.goal, model, 0
     while not goal.is_reached(model) and failures < TUNING.patience and run.may_go_on:
         raised = (_raised(run, model, rank, goal.budget) for rank in ranks)
         allowed = [each for each in raised if model.parameters < each[0].parameters <= goal.budget]

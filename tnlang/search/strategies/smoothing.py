@@ -11,6 +11,7 @@ import numpy as np
 from tnlang.fitting.data import Data
 from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.driver import Fit
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.smoothing import Smoothed
 from tnlang.model.simple_form import scaled
@@ -20,8 +21,11 @@ from tnlang.search.run import Run, labelled
 # The copy is dense, so it is tried only where memory stays in proportion to the observations.
 _MOST_ENTRIES, _MOST_ENTRIES_PER_OBSERVATION = 1 << 23, 100
 _SHORTEST_AXIS, _FEWEST_PAIRS = 8, 20
+_CHANGE = "compress the smoothed data"
 
-SMOOTHED = "compress the smoothed data"
+
+def is_smoothed(fit: Fit) -> bool:
+    return fit.history[0].change == _CHANGE
 
 
 def smooth_axes(data: Data) -> tuple[int, ...]:
@@ -58,4 +62,4 @@ def compress_copy(run: Run, copy: Smoothed, method: Callable[[Run], None]) -> No
             best, both = inner.best, math.hypot(error, inner.best.error)
             arrays = scaled(best.network, best.arrays, objective.free(best.network), norm)
             fit = replace(best, arrays=arrays, error=both, held_out_error=both)
-            run.record(labelled(fit, SMOOTHED))
+            run.record(labelled(fit, _CHANGE))

@@ -17,13 +17,11 @@ from tnlang.search.moves.tidying import balanced, merged_where_free, tidied
 from tnlang.search.moves.truncating import trimmed_ranks, truncated, truncations_of
 from tnlang.search.moves.whitening import Metric
 from tnlang.search.run import Run
-from tnlang.search.spectra import Spectra, all_cuts_cost, cut_cost
+from tnlang.search.spectra import Spectra, cut_cost
 from tnlang.search.strategies import seeds
-from tnlang.search.tuning import TUNING
 
 Kind = Literal["the best tree", "a train", "a Tucker core"]
 
-MOST_AXES = 8
 _LEAST_THRESHOLD = 1e-32
 
 
@@ -53,7 +51,7 @@ class Trees:
             if is_enough or threshold < _LEAST_THRESHOLD or run.is_late:
                 self.threshold = threshold
                 return trimmed(run, tree)
-            if tree.parameters > most:
+            if tree.parameters > most or (most < math.inf and not run.may_go_on):
                 break
             shortfall = min((tree.error / goal.tol) ** 4, (goal.budget / tree.parameters) ** 2)
             threshold /= min(max(shortfall, 2), 6)
@@ -72,10 +70,7 @@ class Trees:
             elif kind == "a Tucker core":
                 cuts, is_last = [1], turn >= count - 1
             else:
-                cost = all_cuts_cost(len(indices), model.arrays[core].size)
-                is_last = len(indices) <= 3 or (
-                    len(indices) <= MOST_AXES and cost <= TUNING.spectra_effort
-                )
+                is_last = len(indices) <= 3 or spectra.can_try_all
                 cuts = (_best_cuts if is_last else _best_pairs)(spectra, threshold)
             model = self._split_off(model, indices, spectra, cuts, threshold)
             if is_last:
