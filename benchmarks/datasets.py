@@ -88,6 +88,10 @@ def _cycle(nodes: Sequence[int]) -> list[tuple[int, int]]:
     return list(zip(nodes, [*nodes[1:], nodes[0]], strict=True))
 
 
+def _ladder(count: int) -> list[tuple[int, int]]:
+    return [(n, n + 1) for n in range(0, count - 1, 2)] + [(n, n + 2) for n in range(count - 2)]
+
+
 def _sparse_graph(count: int, loops: int, rng: np.random.Generator) -> list[tuple[int, ...]]:
     """A random tree, and further edges between nodes that have fewer than four."""
     pairs: list[tuple[int, ...]] = []
@@ -110,7 +114,7 @@ def _with_inner_nodes(order: int, rng: np.random.Generator) -> list[tuple[int, .
 # For each kind of graph: the largest rank, and the ends of its bonds at some order.
 GRAPH_KINDS = {
     "ring": (4, lambda n, _: _cycle(range(n))),
-    "grid": (3, lambda n, _: [(k, k + 1) for k in range(0, n - 1, 2)] + [(k, k + 2) for k in range(n - 2)]),
+    "grid": (3, lambda n, _: _ladder(n)),
     "wheel": (2, lambda n, _: _cycle(range(n)) + [(k, n) for k in range(0, n, 2)]),
     "ring with a chord": (3, lambda n, rng: [*_cycle(range(n)), (0, int(rng.integers(2, n - 1)))]),
     "two rings": (3, lambda n, _: _cycle(range(n // 2 + 1)) + _cycle(range(n // 2, n))),

@@ -46,7 +46,7 @@ class CutRanks:
         return float((self._entropies * (2 * is_apart - 1)).mean())
 
     def excess(self, crossing: np.ndarray) -> np.ndarray:
-        """What graphs offer each cut beyond its need, from the bonds that cross it: cut by graph."""
+        """What graphs offer beyond each cut's need, from the bonds across it: cut by graph."""
         count = crossing.shape[1]
         for axis, size in enumerate(self.leg_sizes):  # the cut may go through a leg instead
             crossing = crossing.reshape(-1, 2, count << axis)

@@ -99,6 +99,6 @@ class Goal:
 
 
 def judged_error(fit: Fit) -> float:
-    """The held-out error if there is one. Far below the fit's own it is luck, and is not believed."""
+    """The held-out error, if there is one. Far below the fit's own it is taken for luck."""
     least = fit.error - 0.3 * abs(fit.error)
     return fit.error if fit.held_out_error is None else max(least, fit.held_out_error)

@@ -15,6 +15,7 @@ from tnlang.fitting.stopping import EXACT
 from tnlang.ir import Network, evaluate
 from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
+from tnlang.model.simple_form import is_tree
 from tnlang.search.goal import Goal
 from tnlang.search.moves.move import Frozen, frozen_parts
 from tnlang.search.padding import padded_shape
@@ -37,7 +38,9 @@ def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goa
     if is_loss:
         return Goal(-math.inf if tol is None else tol, most, True, objective.held_out is not None)
     # An error from inner products alone is known only to the square root of the rounding.
-    least = EXACT if tol is None or isinstance(objective.data, ModelData) else _LEAST_TOL
+    data = objective.data
+    is_coarse = isinstance(data, ModelData) and not is_tree(data.terms[0].network)
+    least = EXACT if tol is None or is_coarse else _LEAST_TOL
     return Goal(
         max((tol or 0) * (1 - _MARGIN), least), most, is_validated=objective.held_out is not None
     )

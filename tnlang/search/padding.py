@@ -10,10 +10,10 @@ import numpy as np
 from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.objective import Objective
-from tnlang.ir import Computed, Index, Names, Network, Node, apply, position, verify
+from tnlang.ir import Computed, Formula, Index, Names, Network, Node, apply, position, verify
 from tnlang.model.tensor import Tensor
 
-# Shorter axes gain nothing from factoring, and a prime up to the largest is a factor like any other.
+# Shorter axes gain nothing from factoring, and a prime up to the largest is a good factor.
 _SHORTEST_PADDED, _LARGEST_GOOD_PRIME = 23, 7
 
 
@@ -80,7 +80,9 @@ def cropped(model: Tensor, shape: tuple[int, ...]) -> Tensor:
                 renamed[digit] = names.claim("d" + digit[1:])
                 indices.append(Index(renamed[digit], "edge", base))
                 value = apply("%", apply("//", apply("-", position(1), 1), place), base)
-                content = Computed(apply("==", value, apply("-", position(2), 1)))
+                formula = apply("==", value, apply("-", position(2), 1))
+                assert isinstance(formula, Formula)
+                content = Computed(formula)
                 pickers.append(
                     Node(names.claim("D" + digit[1:]), ((leg.name,), (renamed[digit],)), content)
                 )

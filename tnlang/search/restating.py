@@ -111,7 +111,7 @@ def _origins(names: Sequence[str], frozen: frozenset[str]) -> dict[str, str]:
 def _node_origins(
     net: Network, old_nodes: Sequence[Node], parts: dict[str, tuple[str, ...]], frozen: Frozen
 ) -> dict[str, str]:
-    """A new node takes the place of one that has gone if it holds a leg of that, or both hold none."""
+    """A new node replaces one that has gone if it holds one of its legs, or both hold none."""
 
     def legs_on(node: Node, is_old: bool) -> set[str]:
         return {leg for leg in parts if (leg if is_old else parts[leg][0]) in node.indices} or {""}

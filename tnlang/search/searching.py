@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tnlang.errors import DataError
-from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.driver import Fit, Schedule
 from tnlang.fitting.functions import FunctionJob, refuse_options
@@ -78,9 +77,9 @@ def search(
 ) -> Model:
     """Find the network with the fewest parameters within `tol`, or the least error in `budget`.
 
-    `target` is anything that `fit` takes, and the options from `fixed` to `smooth` are as there.
-    With neither goal, held-out data choose the model. The search starts from `net` if there is one,
-    and the model's `source` is then that spec, rewritten. Long legs are factored, and padded if need
+    `target` is anything that `fit` takes, and the options that they share are as there. With
+    neither goal, held-out data choose the model. The search starts from `net` if there is one, and
+    the model's `source` is then that spec, rewritten. Long legs are factored, and padded if need
     be, if `factor_legs` is true, which by default it is for the method "auto" without a spec.
 
     >>> data = np.multiply.outer(np.eye(4), np.eye(4))
@@ -175,7 +174,7 @@ def _with_held_out(
         return as_entries(objective, is_learnt=not objective.prior.ridge_root).validated(rng)
     if data.is_complete and has_goal:
         return objective
-    if isinstance(data, ArrayData) and objective.loss is None:
+    if data.is_complete and data.dense is not None and objective.loss is None:
         training, held_out = FilledData(data.dense, np.zeros(0, int), data.unit).split(rng)
     else:
         training, held_out = data.split(rng)

@@ -66,9 +66,8 @@ class Spectra:
             tensor = np.moveaxis(tensor, inside, range(len(inside)))
             if is_sampled:
                 rng = np.random.default_rng(cut)
-                tensor = tensor[
-                    ..., *[rng.integers(n, size=count) for n in tensor.shape[len(inside) :]]
-                ]
+                columns = [rng.integers(n, size=count) for n in tensor.shape[len(inside) :]]
+                tensor = tensor[(slice(None),) * len(inside) + tuple(columns)]
             errors = tails(tensor.reshape(1, rows, -1), self._accuracy)
             self._tails[cut, is_sampled] = errors * (self._tensor.size / tensor.size)
             self.work += cut_cost(tensor.size, rows)

@@ -30,8 +30,8 @@ class Tuning:
     patience: int = 3
     walk_patience: int = 12
 
-    # Fits after a move: far from the goal, near it, and near an exact one. Each begins with a ridge,
-    # without which the nodes on a loop drift towards huge arrays that cancel, and sweeps crawl.
+    # Fits after a move: far from the goal, near it, and near an exact one. Each begins with a
+    # ridge, without which the nodes on a loop drift towards huge arrays that cancel.
     far: Schedule = Schedule(3, 1e-3, cooling=((0.5, 14), (0.1, 5)))
     near: Schedule = Schedule(4, 1e-4, cooling=((0.1, 20), (0.025, 12)))
     near_exact: Schedule = Schedule(60, 1e-4, give_up=True, cooling=((0.1, 15),))

@@ -110,7 +110,7 @@ def _opening(net: Network, frozen: Frozen, site: Site, room: float) -> _Opening 
 
 def _has_gradient(net: Network, opening: _Opening) -> bool:
     """Whether merging the site's nodes sums over nothing but its bond, and leaves a small node."""
-    indices = {i for node in opening.site for i in others(net, node, [opening.bond])}
+    indices = {i for node in opening.site for i in others(net, node, [str(opening.bond)])}
     is_open = indices.isdisjoint(carrying.summed_within(net, opening.site))
     return len(opening.site) == 2 and is_open and size_of(net, indices) <= _LARGEST_GRADIENT
 
@@ -172,7 +172,7 @@ def _random_slices(model: Tensor, opening: _Opening, rng: np.random.Generator) -
         array = model.arrays[node]
         draws = rng.standard_normal((array.size // opening.rank, opening.added))
         columns = draws * np.linalg.norm(array) / math.sqrt(array.size)
-        rows = others(model.network, node, [opening.bond])
+        rows = others(model.network, node, [str(opening.bond)])
         slices[node] = Slices(rows, columns.astype(array.dtype))
     return slices
 

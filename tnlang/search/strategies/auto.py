@@ -43,7 +43,8 @@ def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
         return
 
     # The first branch shows how many others are affordable.
-    first, *others = [*_from_scratch(run, nets), *[partial(_settled, model) for model in models]]
+    settled: list[Branch] = [partial(_settled, model) for model in models]
+    first, *others = _from_scratch(run, nets) + settled
     before = run.spent
     ends = run.branch_out([first], (run.effort - run.spent) / 2)
     left = run.effort - run.spent
@@ -69,11 +70,11 @@ def _seeds_of_array(
 ) -> tuple[list[Fit], list[Network]]:
     """Models to improve and legs to grow new ones over; or neither, if nothing promises a gain."""
     trees, goal = Trees(run, spec), run.task.goal
-    fits = floor_of_array(run, spec, trees)
-    finer = _finer_trees(run, spec, trees.threshold, fits[0], may_pad) if may_factor else {}
+    whole, best = floor_of_array(run, spec, trees)
+    finer = _finer_trees(run, spec, trees.threshold, whole, may_pad) if may_factor else {}
     if len(seeds.long_legs(spec)) <= 2 and not finer:  # the SVD is the best that a matrix can have
         return [], []
-    models = [_with_factored_legs(min(fits, key=goal.promise), may_factor)]
+    models = [_with_factored_legs(best, may_factor)]
     models += sorted(finer.values(), key=goal.promise)[:1]
     run.task = replace(run.task, cuts=cut_ranks(trees.spectra, spec, goal.tol))
     if run.task.cuts is not None and run.task.cuts.is_telling:

@@ -23,7 +23,7 @@ _MARGIN = 0.001
 
 
 def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
-    """The best graphs that miss the goal, and whether some model that meets it explains the cuts."""
+    """The best graphs that miss the goal, and whether one that meets it explains the cuts."""
     goal, graphs, trials = run.task.goal, Graphs(cuts, run.rng), _Trials(run)
     rounds = TUNING.graph_rounds if goal.is_exact else TUNING.graph_rounds[:1]
     for descents, patience in rounds:
@@ -37,11 +37,8 @@ def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
             break
         run.effort = max(run.effort, TUNING.effort * goal.is_exact)
         while run.may_go_on:
-            most, limit, graphs_left = (
-                min(1.1 * size_to_beat(run), goal.budget),
-                patience,
-                list(proposals),
-            )
+            most, limit = min(1.1 * size_to_beat(run), goal.budget), patience
+            graphs_left = list(proposals)
             if is_explained():
                 most, limit = run.best.parameters - 1, rounds[0][1]
                 graphs_left = [net for net in proposals if proposals[net] <= mismatch + _MARGIN]

@@ -13,7 +13,7 @@ from tnlang.search.run import Run
 from tnlang.search.strategies import seeds
 from tnlang.search.strategies.factoring import even_factorings, factored
 from tnlang.search.strategies.ranks import best_rank
-from tnlang.search.strategies.settling import shrink
+from tnlang.search.strategies.settling import annealed, shrink
 from tnlang.search.strategies.smoothing import is_smoothed
 from tnlang.search.strategies.trees import Trees, trimmed
 from tnlang.search.tuning import TUNING
@@ -27,17 +27,24 @@ def size_to_beat(run: Run) -> float:
     return run.best.parameters if goal.is_reached(run.best) else goal.budget
 
 
-def floor_of_array(run: Run, spec: Network, trees: Trees) -> list[Fit]:
-    """Trees come from singular values. CP gets one fit, at the size that it would have to beat."""
-    fits = [trees.for_goal("the best tree")]
+def floor_of_array(run: Run, spec: Network, trees: Trees) -> tuple[Fit, Fit]:
+    """The best tree, and the best of it and the formats. CP starts at the size to beat."""
+    goal, order = run.task.goal, len(legs_of(spec))
+    tree = trees.for_goal("a train" if order == 2 else "the best tree")
+    assert tree is not None
+    fits: list[Fit | None] = [tree]
+    if order > 2:
+        for kind in ("a Tucker core", "a train"):
+            fits.append(trees.for_goal(kind, 2 * TUNING.detour * size_to_beat(run)))
     if len(seeds.long_legs(spec)) > 2:
-        fits.append(trees.for_goal("a Tucker core", TUNING.detour * size_to_beat(run)))
-        fits.append(trees.for_goal("a train", TUNING.detour * size_to_beat(run)))
         most = min(size_to_beat(run), math.prod(spec.shape))
         if cp := best_rank(run, "CP", partial(seeds.cp, spec), most, from_top=True):
             # A start that was stuck can make an exact rank seem too low.
-            fits.append(shrink(run, cp, run.task.goal) if run.task.goal.is_exact else cp)
-    return list(filter(None, fits))
+            fits.append(shrink(run, cp, goal) if goal.is_exact else cp)
+    best = sorted(filter(None, fits), key=goal.promise)[:2]
+    if goal.is_lossy and order > 2:
+        best = [annealed(run, fit) for fit in best]
+    return tree, min(best, key=goal.promise)
 
 
 def floor_by_fitting(run: Run, spec: Network, may_factor: bool) -> list[Fit]:
@@ -65,7 +72,7 @@ def floor_by_fitting(run: Run, spec: Network, may_factor: bool) -> list[Fit]:
 
 
 def _given(run: Run, data: ModelData, spec: Network, may_factor: bool) -> list[Fit]:
-    """The model to recompress, rounded, if its legs are the spec's or may stand for their factors."""
+    """The model to recompress, rounded, if its legs are the spec's or may be their factors."""
     given = data.terms[0]
     lengths = [[net.extents[leg] for leg in legs_of(net)] for net in (given.network, spec)]
     if lengths[0] != lengths[1] and not (may_factor and 1 not in lengths[0]):

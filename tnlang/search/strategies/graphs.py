@@ -68,7 +68,7 @@ class Graphs:
 
     def _descended(self, ranks: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Step to the best neighbour not yet visited, until a few steps bring nothing better."""
-        best, least, failures, visited = ranks, np.inf, 0, set()
+        best, least, failures, visited = ranks, np.inf, 0, set[bytes]()
         while failures < _STEPS_UPHILL and len(visited) < _MOST_STEPS:
             check_time()
             graphs = np.concatenate([ranks[None], *self._neighbours(ranks, allowed)])

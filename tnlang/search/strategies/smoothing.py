@@ -53,6 +53,7 @@ def compress_copy(run: Run, copy: Smoothed, method: Callable[[Run], None]) -> No
     task, error, norm = run.task, copy.held_out_error, copy.whole.reference
     # A third of the copy's own error costs about 5%.
     tol = max(error / 3, 0.9 * math.sqrt(max(task.goal.tol**2 - error**2, 0)), task.goal.tol / 10)
+    assert copy.whole.dense is not None
     objective = Objective(ArrayData(copy.whole.dense / norm), fixed=task.objective.fixed)
     inner = run.aside(replace(task, objective=objective, goal=Goal(tol, task.goal.budget)))
     try:

@@ -19,10 +19,11 @@ from tnlang.search.moves.whitening import Metric
 from tnlang.search.run import Run
 from tnlang.search.spectra import Spectra, cut_cost
 from tnlang.search.strategies import seeds
+from tnlang.search.tuning import TUNING
 
 Kind = Literal["the best tree", "a train", "a Tucker core"]
 
-_LEAST_THRESHOLD = 1e-32
+_LEAST_THRESHOLD, _MOST_RETREATS = 1e-32, 4
 
 
 class Trees:
@@ -35,7 +36,7 @@ class Trees:
         array = array.reshape([net.extents[leg] for leg in legs_of(net)])
         self._run, self._core = run, whole.nodes[0].name
         self._whole = Tensor(whole, {self._core: array})
-        first = (goal.tol if goal.budget == math.inf else max(goal.tol, 0.1)) ** 2 / 4
+        first = (goal.tol if goal.budget == math.inf else max(goal.tol, 0.2)) ** 2 / 4
         self.threshold = threshold or first
         self.spectra = Spectra(array, goal.tol / 4)
 
@@ -44,10 +45,14 @@ class Trees:
 
         It is None if that takes more than `most` parameters.
         """
-        run, goal, threshold = self._run, self._run.task.goal, self.threshold
+        run, goal, threshold, retreats = self._run, self._run.task.goal, self.threshold, 0
         while (tensor := self._split_up(kind, threshold, most)) is not None:
             tree = run.record(run.judge(tensor, f"start from {kind}"))
-            is_enough = goal.is_reached(tree) or tree.parameters > goal.budget
+            is_far_over = tree.parameters > TUNING.detour * goal.budget
+            if kind == "the best tree" and is_far_over and retreats < _MOST_RETREATS:
+                threshold, retreats = 1.5 * threshold, retreats + 1  # its cuts suit another size
+                continue
+            is_enough = goal.is_reached(tree) or tree.parameters > goal.budget or retreats
             if is_enough or threshold < _LEAST_THRESHOLD or run.is_late:
                 self.threshold = threshold
                 return trimmed(run, tree)
@@ -77,8 +82,7 @@ class Trees:
                 break
             if model.parameters - model.arrays[core].size > most:
                 return None
-        frozen = self._run.task.frozen
-        return merged_where_free(tidied(model, frozen), frozen)
+        return tidied(model, self._run.task.frozen)
 
     def _split_off(
         self,
@@ -107,9 +111,9 @@ def trimmed(run: Run, tree: Fit) -> Fit:
     start = balanced(tree, frozen)
     truncations = truncations_of(Metric(start), frozen.free_bonds(tree.network))
     ranks = trimmed_ranks(start, truncations, goal.slack(tree), goal.budget)
-    if not ranks:
-        return tree
     cut = merged_where_free(tidied(truncated(truncations, ranks, start), frozen), frozen)
+    if cut.parameters == tree.parameters:
+        return tree
     return min(run.record(run.judge(cut, "trim the tree")), tree, key=goal.rank)
 
 

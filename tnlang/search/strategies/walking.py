@@ -22,7 +22,7 @@ _LARGEST_MERGE = 20_000
 
 
 def walk(run: Run, model: Fit) -> Fit:
-    """Damage the model at random and make up for it elsewhere, until several tries in a row fail."""
+    """Damage the model at random and make up for it elsewhere, until many tries in a row fail."""
     goal, frozen, best, failures = run.task.goal, run.task.frozen, model, 0
     while failures < TUNING.walk_patience and run.may_go_on:
         failures += 1
