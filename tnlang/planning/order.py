@@ -183,7 +183,8 @@ class _Search:
         least = work = _ONE_PASS * self.count
         if self.time > _ABSURD_TIME or not self.can_afford(2 * least):
             return
-        stale, is_last, first_time = 0, False, self.time
+        stale, is_last = 0, False
+        first_time, first_flops = self.time, sum(self.best.flops)
         while not is_last and stale < (1 if self.best.stays_small() else _PATIENCE):
             # Each round must pay for itself alone: earlier work was spent on slower orders.
             end = self.first_reading + planning_budget(self.time, max(self.calls, USUAL_CALLS))
@@ -195,7 +196,9 @@ class _Search:
             self.attempt(0, anneal, self.best, most if is_last else work, self.rng)
             stale = stale + 1 if self.time > 0.99 * before else 0
             work *= 3
-            if work > 10 * least and self.time > 0.75 * first_time:  # hard networks gain at once
+            left_of_first = min(self.time / first_time, sum(self.best.flops) / first_flops)
+            # Hard networks gain at once, and only many calls repay the little that others gain.
+            if work > 10 * least and left_of_first > 0.75 and self.calls < USUAL_CALLS:
                 return
 
     def can_afford(self, work: float) -> bool:
