@@ -8,7 +8,8 @@ from typing import Any
 
 from tnlang.checks import whole_number
 from tnlang.errors import DataError
-from tnlang.fitting.functions import FunctionJob, Refit
+from tnlang.fitting.functions import FunctionJob, Method, Refit
+from tnlang.fitting.options import check_size
 from tnlang.fitting.solvers.cross.candidates import Candidates, factorable
 from tnlang.fitting.solvers.cross.refinement import Estimate
 from tnlang.fitting.solvers.cross.run import CrossRun
@@ -50,28 +51,30 @@ def search_function(
         net = with_shapes(net, input_arrays(net, {} if fixed is None else fixed, "fixed"), shape)
         options = {"budget": budget, "method": method, "factor_legs": factor_legs, "fixed": fixed}
         refit = partial(search, net=spec, seed=job.seed, executor=job.executor, **options)
-        return job.through_a_tree(net, refit, True, most)
+        return job.run(job.through_a_tree(net, refit, most))
     may_factor = Outset(seeds.of_shape(shape), False, method, factor_legs, (), False).may_factor
     if method != "auto" or fixed:
         raise DataError(
             f"{'fixed' if fixed else f'method={method!r}'} needs a spec, for a Function"
         )
     legs = seeds.of_shape(list(map(factorable, shape)) if may_factor else shape)
-    if (least := Candidates(legs, may_factor).least_parameters) > most:
+    candidates = Candidates(legs, may_factor)
+    check_size(candidates.first.network)
+    if (least := candidates.least_parameters) > most:
         raise DataError(
             f"a budget of {most:,} is too small: "
             f"the smallest model that this search can build has {least:,} parameters"
         )
 
-    def conclude(run: CrossRun) -> tuple[Tensor, float]:
-        tensor = _within_tol(run.best, tol)
+    def conclude(best: Estimate) -> tuple[Tensor, float]:
+        tensor = _within_tol(best, tol)
         if tensor.parameters > most:
-            tensor = _within_budget(run.best.tensor, most)
+            tensor = _within_budget(best.tensor, most)
         stated = restated(tensor, legs, Frozen(), is_authored=False)
-        return cropped(stated, shape), run.best.sample.error(tensor)
+        return cropped(stated, shape), best.sample.error(tensor)
 
     explore = partial(CrossRun.on_any_tree, net=legs, may_factor=may_factor)
-    return job.run(explore, conclude, tol / 2, _TIMES_THE_BUDGET * most)
+    return job.run(Method(explore, conclude, tol / 2, _TIMES_THE_BUDGET * most))
 
 
 def _within_tol(estimate: Estimate, tol: float) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -40,19 +41,33 @@ class Calls:
         self.function, self.deadline = function, deadline
         self.limit = function.max_calls or MOST_CALLS
         self.count = 0
-        # Where the largest entry so far is.
-        self.peak, self.largest = np.zeros(len(function.shape), np.intp), 0.0
+        # Where the entries so far are farthest from zero, and from the middle of the first ones.
+        self._extremes, self._distances = np.zeros((2, len(function.shape)), np.intp), np.zeros(2)
+        self._origins: np.ndarray | None = None
         self._executor, self._progress, self._workers = executor, progress, _workers_of(executor)
-        self._has_answered = False
         self._known = function._values
         self._last = np.array(function.shape) - 1
         self._strides = _word_strides(function.shape)
-        self.batch = _FIRST_BATCH * self._workers
+        self._batch = _FIRST_BATCH * self._workers
         self._state, self._reported = Progress(0, function.max_calls), time.time()
 
     @property
     def left(self) -> int:
         return self.limit - self.count
+
+    @property
+    def largest(self) -> float:
+        return float(self._distances[0])
+
+    @property
+    def peak(self) -> np.ndarray:
+        """The position of the largest entry so far."""
+        return np.array(self._extremes[0])
+
+    @property
+    def extremes(self) -> np.ndarray:
+        """That position, and that of the most unusual entry."""
+        return np.unique(self._extremes, axis=0)
 
     @property
     def precision(self) -> float:
@@ -69,11 +84,18 @@ class Calls:
             if len(new) > self.left:
                 raise OutOfCalls
             self._ask(list(new), rows[list(new.values())])
-        self._has_answered = True
         values = np.array(list(map(known.__getitem__, keys)))
-        if (size := abs(values[top := abs(values).argmax()])) > self.largest:
-            self.peak, self.largest = rows[top].copy(), float(size)
+        self._note_extremes(rows, values)
         return values.reshape(positions.shape[:-1])
+
+    def latest(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The positions that were asked for last, and their values."""
+        keys, values = zip(*islice(reversed(self._known.items()), most), strict=True)
+        packed = np.array(keys) if self._strides.shape[1] == 1 else b"".join(keys)
+        words = np.frombuffer(packed, np.int64).reshape(len(keys), -1)
+        strides = self._strides
+        positions = words[:, strides.argmax(axis=1)] // strides.max(axis=1) % (self._last + 1)
+        return positions, np.array(values)
 
     def is_inside(self, positions: np.ndarray) -> np.ndarray:
         return np.asarray((positions <= self._last).all(axis=-1))
@@ -83,15 +105,23 @@ class Calls:
         if self._progress:
             self._progress(self._state)
 
+    def _note_extremes(self, rows: np.ndarray, values: np.ndarray) -> None:
+        if self._origins is None:
+            self._origins = np.array([[0], [np.median(values)]])
+        distances = abs(values - self._origins)
+        is_new = distances.max(axis=1) > self._distances
+        self._extremes[is_new] = rows[distances.argmax(axis=1)[is_new]]
+        self._distances[is_new] = distances.max(axis=1)[is_new]
+
     def _check_time(self) -> None:
         """The first request is always met, so that there is something to return."""
-        if self._has_answered and time.time() >= self.deadline:
+        if self._origins is not None and time.time() >= self.deadline:
             raise OutOfTime
 
     def _ask(self, keys: list[Any], rows: np.ndarray) -> None:
         done = 0
         while done < len(rows):
-            batch, start = rows[done : done + self.batch], time.time()
+            batch, start = rows[done : done + self._batch], time.time()
             self._check_time()
             parts = np.array_split(batch, min(self._workers, len(batch)))
             # The function gets copies, which it may change.
@@ -103,7 +133,7 @@ class Calls:
             now = time.time()
             rate = len(batch) / max(now - start, 1e-6)
             affordable = rate * min(_BATCH_SECONDS, (self.deadline - now) / 2)
-            self.batch = max(int(min(affordable, _LARGEST_BATCH)), self._workers)
+            self._batch = max(int(min(affordable, _LARGEST_BATCH)), self._workers)
             if now > self._reported + 0.5:
                 self.report()
 

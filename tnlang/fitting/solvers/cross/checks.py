@@ -18,6 +18,7 @@ from tnlang.model.values import entries_at
 from tnlang.transforms.rebuilding import with_ranks
 
 _CLIMBERS, _MOST_ROUNDS, _DIAGONAL = 3, 12, 17
+_KNOWN_WORK, _KNOWN_DIGITS = 10**9, 10**6
 _LARGE_ENTRIES, _SKETCH_RANK = 32, 2
 # Added to every chance, so that zeros need no case of their own.
 _TINY = 1e-100
@@ -131,17 +132,32 @@ def large_entries(tensor: Tensor, tree: Tree, rng: np.random.Generator) -> np.nd
 
 def diagonal(shape: tuple[int, ...]) -> np.ndarray:
     """From the first corner through the centre to the last: on a grid, often the rarest entries."""
-    lengths = np.array(shape)
-    return np.minimum(
-        (np.linspace(0, 1, _DIAGONAL)[:, None] * lengths).astype(np.intp), lengths - 1
-    )
+    positions = np.outer(np.linspace(0, 1, _DIAGONAL), shape).astype(np.intp)
+    return np.unique(np.minimum(positions, np.array(shape) - 1), axis=0)
 
 
-def misfits(calls: Calls, tensor: Tensor, positions: np.ndarray, floor: float) -> np.ndarray:
+def nudged(
+    sample: Sample, shape: tuple[int, ...], count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Neighbours of the sample's larger entries. One step along an axis may change many digits."""
+    larger = sample.positions[abs(sample.values) >= abs(sample.values).mean() / 2]
+    moved = rng.choice(larger, count) + rng.integers(-1, 2, (count, len(shape)))
+    return np.asarray(moved.clip(0, np.array(shape) - 1))
+
+
+def misfits(tensor: Tensor, positions: np.ndarray, values: np.ndarray, floor: float) -> np.ndarray:
     """Residuals, each against its own entry, or against `floor` if that is larger."""
-    values = calls(positions)
-    gaps = abs(model_at(tensor, positions) - values) * calls.is_inside(positions)
+    gaps = abs(model_at(tensor, positions) - values)
     return np.asarray(gaps / np.maximum(abs(values), floor or 1))
+
+
+def worst_known(calls: Calls, tensor: Tensor, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of the entries that cost no call, as many as are quick to check: positions and misfits."""
+    most = min(_KNOWN_WORK // tensor.parameters + 1, _KNOWN_DIGITS // len(tensor.shape))
+    positions, values = calls.latest(most)
+    sizes = misfits(tensor, positions, values, floor)
+    order = np.argsort(-sizes)
+    return positions[order], sizes[order]
 
 
 def climbed(

@@ -49,6 +49,7 @@ class Legs:
         A leg's steps differ for as long as it has other digits.
         """
         digits, others = self.digits(position)[:, None], np.maximum(self.sizes - 1, 1)[:, None]
-        shifts = 1 + (rng.integers(others) + np.arange(count) * -(-others // count)) % others
+        spacing = np.maximum(others // count, 1)
+        shifts = 1 + (rng.integers(others) + np.arange(count) * spacing) % others
         changes = (digits + shifts) % self.sizes[:, None] - digits
         return np.asarray(changes[:, :, None] * self.units[:, None])

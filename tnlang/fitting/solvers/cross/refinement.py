@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.fitting.data.function import Calls
-from tnlang.fitting.solvers.cross.checks import Sample, climbed, diagonal, fresh_sample, misfits
+from tnlang.fitting.solvers.cross.checks import (
+    Sample,
+    climbed,
+    diagonal,
+    fresh_sample,
+    misfits,
+    nudged,
+    worst_known,
+)
 from tnlang.fitting.solvers.cross.interpolation import Cross
 from tnlang.model.tensor import Tensor
 from tnlang.model.trees import Tree
@@ -21,7 +29,9 @@ _FIRST_THRESHOLD = 0.6
 # So many of a sample's worst entries guide the next sweep.
 _HINTS = 3
 # An entry must be put right if it is this many times worse than the error.
-_FAR_WORSE = 1000
+_FAR_WORSE = 20
+# A function with this share of zeros is hard, and at least so many entries are looked at then.
+_MANY_ZEROS, _LEAST_HARD_LOOK = 0.25, 1000
 # The least threshold and the least error that is aimed at, in units of the values' rounding.
 _LEAST_THRESHOLD, _LEAST_AIM = 16, 32
 
@@ -66,6 +76,8 @@ class Refinement:
         self._limits = limits or dict.fromkeys(tree.up.values(), 2**31)
         self._cross = Cross(calls, tree, calls.peak, rng)
         self.latest = nothing_yet(tree, scouts)
+        # The error or, where some entries belie it, theirs.
+        self.doubted_error = 1.0
         self.reason: str | None = None
         self._rank = self._affordable(0, _FIRST_RANK, self._limits)
         self._threshold = min(_FIRST_THRESHOLD * self._aim, 0.1)
@@ -79,8 +91,10 @@ class Refinement:
         before = self.latest
         most = {edge: min(self._rank, limit) for edge, limit in self._limits.items()}
         threshold = max(self._threshold, _LEAST_THRESHOLD * self._calls.precision)
+        # Next to a singularity, a handful of entries can hold most of the error.
+        suspects = np.vstack([self._suspects, self._calls.extremes])
         tensor, short = self._cross.sweep(
-            most, threshold, before.sample.typical, self._suspects, self._hints
+            most, threshold, before.sample.typical, suspects, self._hints
         )
         for count in (sample_size(tensor) // 4, sample_size(tensor)):
             count = min(count, max(self._calls.left, _LEAST_SAMPLE))
@@ -102,18 +116,33 @@ class Refinement:
     def _misfits(self, worst: np.ndarray) -> np.ndarray:
         """A few positions that are far worse than the error suggests."""
         (tensor, _, sample, error), calls, points = self.latest, self._calls, self._seeds
+        level, most = max(error, self._aim), 2 + 2 * self._misses + len(self._seeds) // 20
+        self.doubted_error = error
         if error <= self._aim:
-            # Where sweeps have missed entries before, there are likely to be more.
-            count = 2 * tensor.parameters if self._misses else len(worst) // 2
-            tops = climbed(calls, tensor, worst, self._rng)
-            near = self._cross.near_pivots(min(count, calls.left // 2))
-            points = np.vstack([points, tops, near, calls.peak, diagonal(tensor.shape)])
+            points = np.vstack([points, self._likely_misfits(worst)])
         if not len(points):
             return points
-        sizes, level = misfits(calls, tensor, points, sample.typical), max(error, self._aim)
-        self._misses += error <= self._aim and sizes.max() > math.sqrt(level)
-        order = np.argsort(-sizes)[: 2 + 2 * self._misses + len(self._seeds) // 20]
+        sizes = misfits(tensor, points, calls(points), sample.typical) * calls.is_inside(points)
+        if error <= self._aim and sizes.max() > math.sqrt(level):
+            self._misses, self.doubted_error = self._misses + 1, sizes.max()
+        order = np.argsort(-sizes)[:most]
         return np.asarray(points[order[sizes[order] > min(_FAR_WORSE * level, math.sqrt(level))]])
+
+    def _likely_misfits(self, worst: np.ndarray) -> np.ndarray:
+        """Where to look before stopping, given the sample's positions from the worst down."""
+        (tensor, _, sample, _), calls, rng = self.latest, self._calls, self._rng
+        # After a miss more are likely, and zeros say nothing of the entries near them.
+        is_hard = self._misses or np.mean(sample.values == 0) > _MANY_ZEROS
+        count = max(tensor.parameters, _LEAST_HARD_LOOK) if is_hard else len(worst) // 4
+        count = min(count, calls.left // 4)
+        known, sizes = worst_known(calls, tensor, sample.typical)
+        found = [
+            known[sizes > math.sqrt(self._aim)][:count],
+            climbed(calls, tensor, worst, rng),
+            self._cross.near_pivots(2 * count),
+            nudged(sample, calls.function.shape, count, rng),
+        ]
+        return np.vstack([*found, calls.extremes, diagonal(calls.function.shape)])
 
     def _affordable(self, old: int, new: int, edges: Collection[str]) -> int:
         """A higher rank for some edges: `new`, or less if the calls would not finish the sweep."""

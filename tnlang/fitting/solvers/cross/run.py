@@ -11,7 +11,14 @@ import numpy as np
 
 from tnlang.fitting.data.function import Calls, OutOfCalls
 from tnlang.fitting.solvers.cross.candidates import Candidates
-from tnlang.fitting.solvers.cross.checks import Sample, fresh_sample, model_at, uniform_sample
+from tnlang.fitting.solvers.cross.checks import (
+    Sample,
+    diagonal,
+    fresh_sample,
+    model_at,
+    uniform_sample,
+    worst_known,
+)
 from tnlang.fitting.solvers.cross.clusters import ANCHORS, Cuts, best_tree, calls_for
 from tnlang.fitting.solvers.cross.positions import Legs, Oracle
 from tnlang.fitting.solvers.cross.refinement import Estimate, Refinement, nothing_yet, sample_size
@@ -20,7 +27,8 @@ from tnlang.ir import Network
 from tnlang.model.model import Step
 from tnlang.model.trees import Tree
 
-_SCOUTS, _MOST_SCOUTS = 64, 4096
+# The first few random entries make sure that there is a model, however slow the function is.
+_FIRST_SCOUTS, _SCOUTS, _MOST_SCOUTS = 8, 64, 4096
 # With fewer legs there is one tree, and with more the search for one would take too long.
 _FEWEST_ARRANGED, _MOST_ARRANGED = 4, 128
 # A tree is tried if it promises this share of the given order's cost.
@@ -102,21 +110,20 @@ class CrossRun:
                 f"all {calls.function.calls:,} entries that were seen are zero, and so is the "
                 "model; if the function is not, give Function some positions where it is large"
             ]
-        gap = abs(abs(model_at(tensor, calls.peak)) - calls.largest)
-        if error < _SMALL_ERROR and gap > max(calls.largest / 2, sample.typical):
+        positions, sizes = worst_known(calls, tensor, sample.typical)
+        if error < _SMALL_ERROR**2 and sizes[0] > 0.5:
             return [
-                f"the model misses an entry of size {calls.largest:.3g} at position "
-                f"{tuple(calls.peak.tolist())}, which its error on random entries does not show"
+                f"the model is far off at position {tuple(positions[0].tolist())}, which its "
+                "error on random entries does not show"
             ]
         return []
 
     def _scouts(self, tree: Tree) -> Sample:
         """Random entries, and many more while all are zero."""
         calls = self._calls
-        count = min(_SCOUTS, calls.left // 8 + 1, calls.batch)
+        count = min(_FIRST_SCOUTS, calls.left // 8 + 1)
         self.best = nothing_yet(tree, uniform_sample(calls, count, self._rng))
-        if len(self._seeds):
-            calls(self._seeds)
+        calls(np.vstack([self._seeds, diagonal(calls.function.shape)]))
         count, most = _SCOUTS, min(_MOST_SCOUTS, calls.left // 4 + 1)
         while True:
             scouts = uniform_sample(calls, min(count, most), self._rng)
@@ -135,7 +142,7 @@ class CrossRun:
         while running := [entrant for entrant in field if entrant.reason is None]:
             self._step(min(running, key=lambda entrant: entrant.latest.tensor.parameters))
             leader = min(field, key=self._outlook)
-            is_clear = leader.latest.error < math.sqrt(self._aim)
+            is_clear = leader.doubted_error < math.sqrt(self._aim)
             bound = self._outlook(leader) * (1 if is_clear else _HOPELESS)
             # One that is much smaller than the leader has not yet shown what it can do.
             size = leader.latest.tensor.parameters / 2
@@ -143,7 +150,7 @@ class CrossRun:
                 e
                 for e in field
                 if self._outlook(e) <= bound
-                or leader.latest.error > _SMALL_ERROR
+                or leader.doubted_error > _SMALL_ERROR
                 or (e.reason is None and e.latest.tensor.parameters < size)
             ]
         winner = min(field, key=self._outlook)
@@ -153,7 +160,7 @@ class CrossRun:
 
     def _outlook(self, entrant: Refinement) -> float:
         """A guess at the parameters that it ends with, if ranks go with the digits gained."""
-        tensor, _, _, error = entrant.latest
+        tensor, error = entrant.latest.tensor, entrant.doubted_error
         aim = min(max(self._aim, 1e-16), 0.25)
         return tensor.parameters * (math.log(aim) / math.log(min(max(error, aim), 0.5))) ** 2
 
