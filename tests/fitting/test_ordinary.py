@@ -361,3 +361,8 @@ def test_the_luck_of_the_best_of_many_starts_is_not_reported(rng):
     with pytest.warns(UserWarning, match="little was learnt|far above|barely determine"):
         model = tn.fit(with_missing(x, 0.09, 0), cp(x.shape, 3), restarts=12)
     assert model.validation_error > distance(model, x) / 2
+
+
+def test_a_regression_on_noise_is_no_worse_than_zero(rng):
+    samples = tn.Samples(rng.standard_normal((300, 12, 12)), rng.standard_normal(300))
+    assert np.linalg.norm(tn.fit(samples, cp((12, 12), 4), restarts=0).to_dense()) < 0.3

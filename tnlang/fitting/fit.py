@@ -27,6 +27,7 @@ from tnlang.fitting.options import (
     check_size,
     within_memory,
 )
+from tnlang.fitting.plain_answer import or_zero
 from tnlang.fitting.restarts import Restarts
 from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.shrinking import stages_for
@@ -127,6 +128,7 @@ def fit(
             if (so_far := starts.best_so_far()) is None:
                 raise
             best = replace(so_far, reason="interrupted")
+        best = or_zero(objective, best)
         if doubt := starts.doubt(best):
             warnings.warn(doubt, stacklevel=2)
         return finish(objective, best, tol, _known_error(objective, best))

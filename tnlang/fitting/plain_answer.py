@@ -1,4 +1,4 @@
-"""The mean and biases as a fit of any network: a candidate, and a start."""
+"""The plain answer as a fit of any network: a candidate, and a start."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from tnlang.fitting.biases import Biases, as_product, as_sum, with_spare_values_drawn
 from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.driver import Fit, Schedule, favoured, improve, judge
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.starts import drawn_arrays, random_start
@@ -29,6 +30,16 @@ def plain_fit(objective: Objective, net: Network, biases: Biases, deadline: floa
     # Others are ranked by their own error, which their freedom makes less than the true one.
     theirs, ours = count - _freedom(objective, net), count - biases.freedom
     return replace(fit, score=fit.score * theirs / ours) if min(theirs, ours) > 0 else fit
+
+
+def or_zero(objective: Objective, fit: Fit) -> Fit:
+    """Zero, the mean of centred outputs, in place of a regression that predicts worse than that."""
+    is_regression = isinstance(objective.data, SamplesData) and objective.loss is None
+    if not (is_regression and objective.prior.is_learnt and (fit.held_out_error or 0) > 1):
+        return fit
+    zeros = {name: np.zeros_like(fit.arrays[name]) for name in objective.free(fit.network)}
+    zero = judge(objective, Tensor(fit.network, fit.arrays | zeros), "zero")
+    return fit if fit.reason == "tol" else replace(zero, reason=fit.reason)
 
 
 def holding(
