@@ -16,9 +16,9 @@ from tnlang.planning.trials import Trial, pass_work
 
 _MOST_PRODUCTS = 3000
 _MOST_BITS = 4000
-# Multiply-adds for each element written. Small products spend more of their time moving data.
+# Multiply-adds for each element written. Small networks spend more of their time moving data.
 _WRITE_COST, _SMALL_WRITE_COST = 6, 32
-_SMALL_FLOPS = 2**16  # for each product, on average
+_SMALL_FLOPS = 2**24  # in all
 _MOVE_WORK = 330
 _BIT_WORK = 0.2
 _LARGEST_LOG = 900  # keeps costs within the range of floats
@@ -37,7 +37,7 @@ def anneal(trial: Trial, tree: Tree, work: float, rng: random.Random) -> None:
         parent[a] = parent[b] = product
     movable = [product for product in products if parent[product] >= 0]
     masks, sizes = _encode(tree, [t for p in products for t in (p, left[p], right[p])])
-    write_cost = _SMALL_WRITE_COST if sum(tree.flops) < _SMALL_FLOPS * count else _WRITE_COST
+    write_cost = _SMALL_WRITE_COST if sum(tree.flops) < _SMALL_FLOPS else _WRITE_COST
     writes = [write_cost * size for size in sizes]
     flops, written = [0.0] * total, [0.0] * total
     for product in products:
