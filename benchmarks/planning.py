@@ -51,7 +51,7 @@ def bounds(options):
 def quick(options):
     """The least effort: its time beside opt_einsum's greedy search, and the flops of both."""
     for name, make in networks.EASY.items():
-        for order in (3, 10, 1000):
+        for order in (3, 10, 1000) if options.only in name else ():
             net = make(order)
             terms = [node.indices for node in net.nodes]
             symbols = {index: chr(0x4E00 + n) for n, index in enumerate(net.extents)}
