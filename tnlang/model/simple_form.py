@@ -13,6 +13,7 @@ import numpy as np
 from tnlang.ir import Axes, Fill, Identity, Index, Input, Network, Node, Tie
 from tnlang.model.magnitudes import root
 from tnlang.model.tensor import Arrays
+from tnlang.model.trees import as_tree
 from tnlang.planning.contraction import scale_factors
 from tnlang.runtime.constants import constant_array
 from tnlang.transforms import simplify
@@ -151,11 +152,6 @@ def scaled(net: Network, arrays: Arrays, free: Iterable[str], factor: float | Fr
 
 def is_tree(net: Network) -> bool:
     """Whether it is all untied inputs, joined by edges with no loop, each leg on one node."""
-    plain = simple_form(net)
-    legs, parts = set(legs_of(net)), {name: {name} for name in plain.network.node_by_name}
-    for index, ends in plain.network.ends.items():
-        if len(ends) != (1 if index in legs else 2) or (ends[1:] and ends[1] in parts[ends[0]]):
-            return False
-        joined = parts[ends[0]] | parts[ends[-1]]
-        parts |= dict.fromkeys(joined, joined)
-    return len(plain.sources) == len(net.inputs) and not plain.constants
+    form = simple_form(net)
+    is_all_inputs = len(form.sources) == len(net.inputs) and not form.constants
+    return is_all_inputs and as_tree(form.network) is not None
