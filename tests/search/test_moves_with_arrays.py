@@ -12,7 +12,6 @@ import tnlang as tn
 from tests.oracle import oracle
 from tests.strategies import arrays_for, networks
 from tnlang.ir import verify
-from tnlang.ir.resizing import resizable_bonds, resizable_ranks
 from tnlang.model.tensor import Tensor
 from tnlang.model.unfolding import others, size_of
 from tnlang.search.moves import carrying
@@ -41,12 +40,6 @@ def free_nodes(model):
     return frozen_parts(model.network).free_nodes(model.network)
 
 
-def resize(data, model):
-    name = pick(data, [*resizable_ranks(model.network), *resizable_bonds(model.network)])
-    value = {**model.network.size_values, **model.network.extents}[name]
-    return carrying.set_rank(model, name, value + 2, np.random.default_rng(0))
-
-
 def join(data, model):
     nodes = free_nodes(model)
     ends = pick(data, [*itertools.combinations(nodes, 2), *itertools.combinations(nodes, 3)])
@@ -73,7 +66,7 @@ def tidy(_, model):
     return merged_where_free(tidied(balanced(model, frozen), frozen), frozen)
 
 
-@pytest.mark.parametrize("move", [resize, join, split, merge, tidy])
+@pytest.mark.parametrize("move", [join, split, merge, tidy])
 @few
 @given(model=models(), data=st.data())
 def test_an_exact_move_keeps_the_value(move, model, data):

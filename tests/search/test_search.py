@@ -77,7 +77,7 @@ def test_loops_between_short_legs_are_found(number):
 
 
 @pytest.mark.parametrize(("shape", "budget"), [((96, 48), 1200), ((211, 30), 2000)])
-def test_a_matrix_is_never_worse_than_its_svd(shape, budget):
+def test_a_matrix_is_never_worse_than_its_svd(little_effort, shape, budget):
     data = np.random.default_rng(4).standard_normal(shape)
     squares = np.linalg.svd(data, compute_uv=False) ** 2
     model = tn.search(data, budget=budget)

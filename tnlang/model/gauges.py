@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 
@@ -22,11 +23,11 @@ from tnlang.model.conversion import padded
 from tnlang.model.editing import plain
 from tnlang.model.magnitudes import as_float, magnitude, shifted, times
 from tnlang.model.simple_form import legs_of
-from tnlang.model.svd import leading_vectors
+from tnlang.model.svd import balanced_pair, leading_vectors
 from tnlang.model.sweeps import Sweep, swept
 from tnlang.model.tensor import Tensor, in_double, unit_of
 from tnlang.model.trees import as_tree
-from tnlang.model.unfolding import own_legs, size_of
+from tnlang.model.unfolding import common, fold, others, own_legs, size_of, unfold
 from tnlang.model.unformed import terms_of
 
 
@@ -37,6 +38,38 @@ def orthogonalised(tensor: Tensor, centre: str) -> Tensor:
     blocks, exponent = swept(terms_of(tensor, tree.network), tree, Sweep.project)
     blocks = scaled_blocks(blocks, magnitude(1, exponent), centre)
     return with_arrays(tensor.network, padded(blocks, tree.network))
+
+
+def balanced_along(tensor: Tensor, bonds: Iterable[str]) -> Tensor:
+    """Give the slices at the ends of some bonds equal norms, and make those of edges orthogonal.
+
+    This fixes the gauge that fitting leaves adrift. Whitenings and ridges depend on it.
+    """
+    net, arrays = tensor.network, dict(tensor.arrays)
+    for bond in bonds:
+        ends = net.ends[bond]
+        held = common(net, *ends) if len(ends) == 2 else (bond,)
+        shared = [index for index in held if index != bond]
+        groups = {node: [shared, others(net, node, held), [bond]] for node in ends}
+        stacks = [unfold(net, node, arrays[node], groups[node]) for node in ends]
+        if len(ends) == 2 and all(stack.shape[1] >= stack.shape[2] for stack in stacks):
+            stacks = balanced_pair(*stacks)
+        else:
+            norms = np.array([np.linalg.norm(stack, axis=1, keepdims=True) for stack in stacks])
+            stacks = list(map(np.multiply, stacks, equalising(norms)))
+        for node, stack in zip(ends, stacks, strict=True):
+            arrays[node] = fold(net, node, stack, groups[node])
+    return Tensor(net, arrays)
+
+
+def equalising(norms: np.ndarray) -> np.ndarray:
+    """Factors that make norms equal along the first axis and keep their product.
+
+    >>> equalising(np.array([1.0, 4.0]))
+    array([2. , 0.5])
+    """
+    logarithms = np.log(np.where(norms.all(axis=0), norms, 1.0))
+    return np.exp(logarithms.mean(axis=0) - logarithms)
 
 
 def normalized(tensor: Tensor) -> Tensor:

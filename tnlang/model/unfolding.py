@@ -22,6 +22,12 @@ def others(net: Network, node: str, excluded: Container[str]) -> tuple[str, ...]
     return tuple([index for index in net.node_by_name[node].indices if index not in excluded])
 
 
+def common(net: Network, first: str, second: str) -> tuple[str, ...]:
+    """The indices that two nodes both hold."""
+    held = net.node_by_name[second].indices
+    return tuple([index for index in net.node_by_name[first].indices if index in held])
+
+
 def own_legs(net: Network, name: str) -> list[str]:
     """The legs that touch this node and no other."""
     indices = net.node_by_name[name].indices

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, replace
 
 from tnlang.fitting.driver import Fit
-from tnlang.fitting.stopping import EXACT
 from tnlang.search.tuning import TUNING
 
 _ROUNDING = 1e-6
@@ -24,6 +23,8 @@ class Goal:
     is_loss: bool = False
     # Whether held-out data judge the models.
     is_validated: bool = False
+    # Whether the caller asked for `tol`, or it only marks where a model counts as exact.
+    is_tol_given: bool = True
 
     @property
     def is_exact(self) -> bool:
@@ -38,7 +39,7 @@ class Goal:
     @property
     def has_tol(self) -> bool:
         """Whether a fit that cannot reach `tol` is of no use."""
-        return not self.is_loss and self.tol > EXACT and self.budget == math.inf
+        return not self.is_loss and self.is_tol_given and self.budget == math.inf
 
     def rank(self, fit: Fit) -> tuple[float, float, int]:
         """A key that sorts the better model first."""
@@ -65,8 +66,10 @@ class Goal:
         """A guess at the parameters that a model of this kind needs to meet `tol`."""
         if self.is_loss:
             return fit.parameters if self.is_reached(fit) else math.inf
-        shortfall = max(judged_error(fit) / self.tol, 1 if self.is_exact else 0.9)
-        return fit.parameters * shortfall**2
+        # It goes about as what is explained over what is not.
+        missed, allowed = (min(error**2, 0.99) for error in (judged_error(fit), self.tol))
+        shortfall = missed / (1 - missed) * (1 - allowed) / allowed
+        return fit.parameters * max(shortfall, 1 if self.is_exact else 0.8)
 
     def promise(self, fit: Fit) -> tuple[float, ...]:
         """A key that sorts first the model that is likely to end best, wherever it stands now."""
@@ -100,5 +103,5 @@ class Goal:
 
 def judged_error(fit: Fit) -> float:
     """The held-out error, if there is one. Far below the fit's own it is taken for luck."""
-    least = fit.error - 0.3 * abs(fit.error)
+    least = fit.error - TUNING.luck * abs(fit.error)
     return fit.error if fit.held_out_error is None else max(least, fit.held_out_error)

@@ -35,15 +35,13 @@ def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goa
     is_loss = objective.loss is not None
     check_number("tol", tol, -math.inf if is_loss else 0)
     most = math.inf if budget is None else whole_number("budget", budget)
+    data, is_validated = objective.data, objective.held_out is not None
     if is_loss:
-        return Goal(-math.inf if tol is None else tol, most, True, objective.held_out is not None)
+        return Goal(-math.inf if tol is None else tol, most, is_loss, is_validated)
     # An error from inner products alone is known only to the square root of the rounding.
-    data = objective.data
     is_coarse = isinstance(data, ModelData) and not is_tree(data.terms[0].network)
     least = EXACT if tol is None or is_coarse else _LEAST_TOL
-    return Goal(
-        max((tol or 0) * (1 - _MARGIN), least), most, is_validated=objective.held_out is not None
-    )
+    return Goal(max((tol or 0) * (1 - _MARGIN), least), most, False, is_validated, tol is not None)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tnlang.ir import Axes, Index, Network, Node, Size, names_in, verify
+from tnlang.ir import Axes, Index, Names, Network, Node, Size, names_in, verify
 from tnlang.ir.renaming import renamed
 from tnlang.model.simple_form import legs_of
 from tnlang.model.tensor import Tensor
@@ -211,10 +211,9 @@ def _axes(old: Axes, held: Sequence[str]) -> Axes:
 
 
 def _family(kind: str, taken: set[str]) -> str:
-    numbered = (f"{_FAMILIES[kind][0]}{number}" for number in itertools.count(2))
-    options = itertools.chain(_FAMILIES[kind], numbered)
-    return next(name for name in options if name not in taken and name.upper() not in taken)
+    """One that is free in capitals too, for the ranks."""
+    return Names(taken | {name.lower() for name in taken}).claim_family(_FAMILIES[kind])
 
 
 def _members(family: str) -> Iterator[str]:
-    return (f"{family}[{number}]" for number in itertools.count(1))
+    return map(Names().claim_member, itertools.repeat(family))

@@ -26,6 +26,7 @@ from tnlang.fitting.options import (
     check_size,
     within_memory,
 )
+from tnlang.fitting.plain_answer import or_zero
 from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.shrinking import stages_for
 from tnlang.fitting.smoothing import smoothed
@@ -108,7 +109,7 @@ def search(
         goal, may_pad = goal_for(objective, tol, budget), is_plain_array(objective)
         outset = Outset(spec, authored is not None, method, factor_legs, given, may_pad)
         _check_outset(outset, given, goal.budget)
-        warn_of_gaps(objective)
+        warn_of_gaps(objective, axes)
 
         run = Run(Task(objective, goal, outset.frozen, deadline), rng, executor=executor)
         if progress is not None:
@@ -121,12 +122,11 @@ def search(
             if not run.history:
                 raise
             reason, best = "interrupted", run.best
+        best = or_zero(objective, best)
         stated = _in_the_authors_terms(best, outset, authored, objective.is_plain)
         history = (*run.history, *labelled(best, "keep the best").history)
-        final = replace(
-            best, network=stated.network, arrays=stated.arrays, reason=reason, history=history
-        )
-        return finish(objective, final, tol)
+        best = replace(best, network=stated.network, arrays=stated.arrays, history=history)
+        return finish(objective, replace(best, reason=reason), tol)
 
 
 def _bound(
@@ -146,7 +146,7 @@ def _method_without_svd(
 ) -> str:
     """A spec keeps its graph."""
     asked = {"method='greedy'": method == "greedy", "factor_legs": factor_legs, "smooth": axes}
-    for option in filter(asked.get, asked):
+    if option := next(filter(asked.get, asked), None):
         raise DataError(
             f"a search with {option} takes no `loss` or `nonnegative`, nor samples given as a model"
         )
@@ -191,15 +191,14 @@ def _report(progress: ProgressCallback, run: Run, latest: Fit) -> None:
 
 
 def _search_data_and_copy(run: Run, outset: Outset, axes: Sequence[int], may_smooth: bool) -> None:
-    """Search on a smooth copy of the data if asked to. Where they look smooth, try both."""
+    """Search on a smooth copy, if asked to or if the data look smooth, and then on the data."""
     objective = run.task.objective
     may_smooth &= outset.method == "auto" and objective.is_plain
     is_tried = may_smooth and objective.held_out is not None
     if along := axes or (smooth_axes(objective.data) if is_tried else ()):
         copy = smoothed(objective, along, run.task.deadline)
         compress_copy(run, copy, partial(_follow_method, outset))
-    if not axes:
-        _follow_method(outset, run)
+    _follow_method(outset, run)
 
 
 def _follow_method(outset: Outset, run: Run) -> None:

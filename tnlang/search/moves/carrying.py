@@ -30,12 +30,6 @@ def unfolded(tensor: Tensor, node: str, groups: Groups) -> np.ndarray:
     return unfold(tensor.network, node, tensor.arrays[node], groups)
 
 
-def common(net: Network, first: str, second: str) -> tuple[str, ...]:
-    """The indices that two nodes both hold."""
-    held = net.node_by_name[second].indices
-    return tuple([index for index in net.node_by_name[first].indices if index in held])
-
-
 def summed_within(net: Network, nodes: Sequence[str]) -> set[str]:
     """The bonds that have all their ends among some nodes."""
     held = {index for node in nodes for index in net.node_by_name[node].indices}
@@ -47,11 +41,7 @@ def kind_of(ends: Sequence[str]) -> str:
 
 
 def set_rank(old: Tensor, name: str, value: int, rng: np.random.Generator) -> Tensor:
-    """Drop the last slices of a rank or bond, or add some that keep the value.
-
-    The new slices are zero at a bond's first end and random at its others, so that a sweep, which
-    takes the nodes in order, can put them to use.
-    """
+    """Drop the last slices of a rank or bond, or add small random ones."""
     net = moves.set_rank(old.network, name, value)
     arrays = dict(old.arrays)
     for node in (node for node in net.nodes if node.name in arrays):
@@ -63,9 +53,6 @@ def set_rank(old: Tensor, name: str, value: int, rng: np.random.Generator) -> Te
         array = old.arrays[node.name].reshape(before)
         typical = np.linalg.norm(array) / math.sqrt(array.size)
         padded = (_PADDING_SCALE * typical * rng.standard_normal(after)).astype(array.dtype)
-        for axis, index in enumerate(node.indices):
-            if net.ends[index][0] == node.name:
-                np.moveaxis(padded, axis, 0)[before[axis] :] = 0
         padded[kept] = array[kept]
         arrays[node.name] = padded.reshape(net.shape_of(node.axes))
     return Tensor(net, arrays)

@@ -16,14 +16,14 @@ import numpy as np
 from tnlang.fitting.driver import Schedule
 from tnlang.fitting.objective import Objective
 from tnlang.ir import Network
-from tnlang.model.svd import leading_vectors
+from tnlang.model.gauges import equalising
+from tnlang.model.svd import leading_part
 from tnlang.model.tensor import Tensor, squared_norm
-from tnlang.model.unfolding import others, size_of, unfold
+from tnlang.model.unfolding import common, others, size_of, unfold
 from tnlang.runtime import Memo
 from tnlang.search.moves import carrying
 from tnlang.search.moves.carrying import Slices
 from tnlang.search.moves.move import Frozen, Move
-from tnlang.search.moves.tidying import equalising
 from tnlang.search.moves.whitening import Metric, Whitening
 from tnlang.search.run import Run, setup_cost
 from tnlang.search.tuning import TUNING
@@ -34,7 +34,6 @@ Site = tuple[str, ...]
 
 _PAIRS_FITTED, _SWEEPS_FROM_RANDOM = 4, 3
 _LARGEST_GRADIENT, _LARGEST_MEMO = 1 << 22, 1 << 27
-_POWER_ITERATIONS = 4
 
 
 class _Opening(NamedTuple):
@@ -49,7 +48,10 @@ class _Opening(NamedTuple):
     def as_move(self, slices: dict[str, Slices], gain: float) -> Move:
         kind = carrying.kind_of(self.site)
         change = f"grow {kind} to rank {self.rank + self.added}" if self.bond else f"add {kind}"
-        return Move(change, self.site, self.cost, gain / self.cost, partial(_grown, self, slices))
+        bias = self.rank**TUNING.rank_bias if len(self.site) == 2 else 1
+        return Move(
+            change, self.site, self.cost, gain / self.cost / bias, partial(_grown, self, slices)
+        )
 
 
 def increments(run: Run, model: Tensor, sites: Iterable[Site], room: float) -> list[Move]:
@@ -71,7 +73,7 @@ def increments(run: Run, model: Tensor, sites: Iterable[Site], room: float) -> l
         if not _has_gradient(net, opening):
             trials.append((opening, _random_slices(model, opening, run.rng), _SWEEPS_FROM_RANDOM))
         elif not run.is_late:
-            slices, gain = _leading_slices(metric, opening, residual, memo)
+            slices, gain = _leading_slices(metric, opening, residual, memo, run.rng)
             guesses.append((opening.as_move(slices, gain), opening, slices))
             run.spent += effort
             if sum(result.nbytes for result, _ in memo.results.values()) > _LARGEST_MEMO:
@@ -101,7 +103,7 @@ def _opening(net: Network, frozen: Frozen, site: Site, room: float) -> _Opening 
     # Past this rank, the slices of the other ends are no longer independent.
     useful = math.prod(lengths) // max(lengths)
     if len(site) == 2:
-        useful //= size_of(net, carrying.common(net, *site)) // rank
+        useful //= size_of(net, common(net, *site)) // rank
     count = int(min(max(1, TUNING.rank_step * rank), useful - rank, room / sum(lengths)))
     if count < 1:
         return None
@@ -116,12 +118,12 @@ def _has_gradient(net: Network, opening: _Opening) -> bool:
 
 
 def _leading_slices(
-    metric: Metric, opening: _Opening, residual: Objective, memo: Memo
+    metric: Metric, opening: _Opening, residual: Objective, memo: Memo, rng: np.random.Generator
 ) -> tuple[dict[str, Slices], float]:
     """The top singular vectors of the whitened gradient for two nodes as one, and their gain."""
     model, (first, second) = metric.tensor, opening.site
     net = model.network
-    held = carrying.common(net, first, second)
+    held = common(net, first, second)
     bond = [index for index in held if index == opening.bond]
     shared = [index for index in held if index != opening.bond]
     left, right = (metric.whitening(node, others(net, node, held)) for node in opening.site)
@@ -131,7 +133,7 @@ def _leading_slices(
     gradient = residual.downhill(Tensor(merged, arrays), first, memo)
     matrix = unfold(merged, first, gradient, [shared, left.indices, right.indices])
     matrix = right.apply_to_gradient(left.apply_to_gradient(matrix).mT).mT
-    basis = _dominant_subspace(matrix, opening.added)
+    basis = np.stack([leading_part(block, opening.added, rng).basis for block in matrix])
     weights = matrix.mT @ basis.conj()
 
     def whitened_square(node: str, side: Whitening) -> float:
@@ -154,16 +156,6 @@ def _leading_slices(
         for node, side, vectors in ((first, left, basis), (second, right, weights / scale / 2))
     }
     return slices, squared_norm(weights) / scale
-
-
-def _dominant_subspace(matrices: np.ndarray, count: int) -> np.ndarray:
-    """Nearly the first left singular vectors, by iterating from the largest columns."""
-    if min(matrices.shape[1:]) <= 4 * count + 16:
-        return leading_vectors(matrices, count)
-    basis = matrices[..., np.argsort(-np.linalg.norm(matrices, axis=(0, 1)))[:count]]
-    for _ in range(_POWER_ITERATIONS):
-        basis = np.linalg.qr(matrices @ (basis.mT.conj() @ matrices).mT.conj())[0]
-    return basis
 
 
 def _random_slices(model: Tensor, opening: _Opening, rng: np.random.Generator) -> dict[str, Slices]:

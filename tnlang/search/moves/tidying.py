@@ -6,11 +6,12 @@ import itertools
 
 import numpy as np
 
-from tnlang.model.svd import balanced_pair
+from tnlang.model.gauges import balanced_along
 from tnlang.model.tensor import Tensor
-from tnlang.model.unfolding import fold, others, size_of, unfold
+from tnlang.model.unfolding import others, size_of
 from tnlang.search.moves import carrying
 from tnlang.search.moves.move import Frozen
+from tnlang.search.tuning import TUNING
 
 
 def tidied(tensor: Tensor, frozen: Frozen) -> Tensor:
@@ -49,25 +50,7 @@ def _merging_saves(tensor: Tensor, frozen: Frozen, pair: tuple[str, str]) -> int
 
 
 def balanced(tensor: Tensor, frozen: Frozen) -> Tensor:
-    """Give the slices at the ends of each bond equal norms, and make those of edges orthogonal.
-
-    This fixes the gauge that fitting leaves adrift. Whitenings and ridges depend on it.
-    """
-    net, arrays = tensor.network, dict(tensor.arrays)
-    for bond in frozen.free_bonds(net):
-        ends = net.ends[bond]
-        held = carrying.common(net, *ends) if len(ends) == 2 else (bond,)
-        shared = [index for index in held if index != bond]
-        groups = {node: [shared, others(net, node, held), [bond]] for node in ends}
-        stacks = [unfold(net, node, arrays[node], groups[node]) for node in ends]
-        if len(ends) == 2 and all(stack.shape[1] >= stack.shape[2] for stack in stacks):
-            stacks = balanced_pair(*stacks)
-        else:
-            norms = np.array([np.linalg.norm(stack, axis=1, keepdims=True) for stack in stacks])
-            stacks = list(map(np.multiply, stacks, equalising(norms)))
-        for node, stack in zip(ends, stacks, strict=True):
-            arrays[node] = fold(net, node, stack, groups[node])
-    return Tensor(net, arrays)
+    return balanced_along(tensor, frozen.free_bonds(tensor.network))
 
 
 def shaken(tensor: Tensor, frozen: Frozen, rng: np.random.Generator) -> Tensor:
@@ -75,15 +58,7 @@ def shaken(tensor: Tensor, frozen: Frozen, rng: np.random.Generator) -> Tensor:
     arrays = balanced(tensor, frozen).arrays
     for name in frozen.free_nodes(tensor.network):
         typical = np.sqrt(np.mean(abs(arrays[name]) ** 2))
-        arrays[name] = arrays[name] + 0.8 * typical * rng.standard_normal(arrays[name].shape)
+        arrays[name] = arrays[name] + TUNING.shake * typical * rng.standard_normal(
+            arrays[name].shape
+        )
     return Tensor(tensor.network, arrays)
-
-
-def equalising(norms: np.ndarray) -> np.ndarray:
-    """Factors that make norms equal along the first axis and keep their product.
-
-    >>> equalising(np.array([1.0, 4.0]))
-    array([2. , 0.5])
-    """
-    logarithms = np.log(np.where(norms.all(axis=0), norms, 1.0))
-    return np.exp(logarithms.mean(axis=0) - logarithms)

@@ -48,7 +48,7 @@ def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
     before = run.spent
     ends = run.branch_out([first], (run.effort - run.spent) / 2)
     left = run.effort - run.spent
-    count = max(1, int(0.6 * left / max(run.spent - before, 1)))
+    count = max(1, int(TUNING.lattice_share * left / max(run.spent - before, 1)))
     others = others[: -len(models)][:count] + others[-len(models) :]
     ends += run.branch_out(others, left / max(len(others) - 1, 2))
     walk(run, min(own + ends, key=goal.promise))
@@ -92,10 +92,13 @@ def _finer_trees(
     longer = seeds.of_shape(padded_shape(spec.shape)) if may_pad else spec
     even = [factored(longer, factoring) for factoring in even_factorings(longer)]
     sharp, found = sharp_factoring(spec, array, level.tol), {}
+    most = TUNING.contending**2 * whole.parameters
     for nets in (even, [factored(spec, sharp)] if sharp else []):
         for net in nets:
-            tree = Trees(run, net, threshold).for_goal("the best tree", 1.2 * whole.parameters)
-            if tree is None or level.size_needed(tree) > 1.1 * level.size_needed(whole):
+            tree = Trees(run, net, threshold).for_goal("the best tree", most)
+            if tree is None or level.size_needed(tree) > TUNING.contending * level.size_needed(
+                whole
+            ):
                 break  # other grains would do no better
             if any(len({tree.network.ends[leg][0] for leg in axis}) > 1 for axis in net.output):
                 found[net] = tree

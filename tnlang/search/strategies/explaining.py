@@ -37,7 +37,7 @@ def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
             break
         run.effort = max(run.effort, TUNING.effort * goal.is_exact)
         while run.may_go_on:
-            most, limit = min(1.1 * size_to_beat(run), goal.budget), patience
+            most, limit = min(TUNING.contending * size_to_beat(run), goal.budget), patience
             graphs_left = list(proposals)
             if is_explained():
                 most, limit = run.best.parameters - 1, rounds[0][1]
@@ -85,7 +85,7 @@ class _Trials:
         about its size. Before the last round, a better graph may be still to come."""
         for fit in filter(self._goal.is_reached, (self._run.best, *self.fits.values())):
             own = cuts.mismatch_of(fit.network)
-            is_small = fit.parameters <= 1.25 * (first.num_parameters or 0)
+            is_small = fit.parameters <= TUNING.small_enough * (first.num_parameters or 0)
             is_better = 2 * own + _MARGIN / 10 < min(mismatch, TUNING.explained)
             if is_better or (
                 is_small and own <= is_last * min(mismatch, TUNING.explained) + _MARGIN

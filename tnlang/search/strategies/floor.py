@@ -6,6 +6,7 @@ import math
 from functools import partial
 
 from tnlang.fitting.data.model import ModelData
+from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.driver import Fit
 from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
@@ -18,7 +19,7 @@ from tnlang.search.strategies.smoothing import is_smoothed
 from tnlang.search.strategies.trees import Trees, trimmed
 from tnlang.search.tuning import TUNING
 
-_MOST_AXES_OF_A_CORE = 12
+_MOST_AXES_OF_A_CORE, _MOST_DENSE = 12, 3000
 
 
 def size_to_beat(run: Run) -> float:
@@ -58,14 +59,20 @@ def floor_by_fitting(run: Run, spec: Network, may_factor: bool) -> list[Fit]:
         formats["a Tucker core"] = partial(seeds.tucker, spec)
     if may_factor and (factorings := even_factorings(spec)):
         finest = factored(spec, max(factorings, key=lambda each: sum(map(len, each.values()))))
-        formats["a train of factors"] = partial(seeds.interleaved, finest)
+        # It is by far the smallest where it suits whole data, and then spares the others.
+        train = {"a train of factors": partial(seeds.interleaved, finest)}
+        formats = train | formats if data.is_complete else formats | train
+    is_small = math.prod(spec.shape) <= min(run.task.goal.budget, _MOST_DENSE)
+    if isinstance(data, SamplesData) and is_small:
+        fits.append(run.record(run.fit_afresh(seeds.dense(spec), "fit a dense node")))
+    is_persistent = run.task.goal.is_validated and not is_smoothed(run.best)
     for name, network_at in formats.items():
         if run.is_late:
             break
         is_bounded = size_to_beat(run) < math.inf and run.task.objective.held_out is None
         most = min(size_to_beat(run), data.observations * (1 if data.is_complete else 2))
         whole, run.effort = run.effort, run.spent + run.effort / 4
-        fit = best_rank(run, name, network_at, most, is_bounded, not is_smoothed(run.best))
+        fit = best_rank(run, name, network_at, most, is_bounded, is_persistent)
         run.effort = whole
         fits += [fit] if fit else []
     return fits

@@ -161,7 +161,7 @@ def _lowered(run: Run, model: Tensor, ranks: Ranks, values: Mapping[str, int]) -
     wanted = {bond: value for bond, value in wanted.items() if value < net.extents[bond]}
     free = {bond: value for bond, value in wanted.items() if bond not in run.task.frozen.bonds}
     cut = truncated(truncations_of(Metric(model), list(free)), free, model)
-    for bond in wanted.keys() - free.keys():
+    for bond in sorted(wanted.keys() - free.keys()):
         cut = carrying.set_rank(cut, bond, wanted[bond], run.rng)
     return Tensor(
         reduce(lambda net, item: moves.set_rank(net, *item), values.items(), net), cut.arrays

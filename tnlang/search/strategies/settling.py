@@ -74,12 +74,12 @@ def grow(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
         room = goal.budget - model.parameters
         # A structure is best found one move at a time; a compression can take several at once.
         wanted = min(goal.size_needed(model) - model.parameters, room) if goal.is_lossy else 0
-        most = min(room, max(2 * wanted, TUNING.least_step * model.parameters)) if wanted else room
+        is_near = goal.tol == run.task.goal.tol and 0 < wanted < TUNING.size_step * model.parameters
+        most = min(room, max(2 * wanted, TUNING.least_step * model.parameters)) if is_near else room
         at = sites(run.task.frozen, model.network)
         if not (moves := increments(run, model, at, most) or increments(run, model, at, room)):
             break
         larger = _enlarged(run, model, moves, min(wanted, TUNING.size_step * model.parameters))
-        is_near = goal.tol == run.task.goal.tol and 0 < wanted < TUNING.size_step * model.parameters
         model = run.record(refitted(run, *larger, goal, is_near))
         best, failures = (model, 0) if goal.is_progress(model, best) else (best, failures + 1)
     return best
@@ -91,7 +91,7 @@ def _enlarged(run: Run, model: Tensor, moves: list[Move], wanted: float) -> tupl
     limit = max(TUNING.longest_sweep, 2 * task.objective_for(model).sweep_cost(model.network))
     for move in moves:
         is_apart = all({*move.nodes}.isdisjoint(other.nodes) for other in made)
-        is_wanted = move.parameters <= wanted and move.price > 0.4 * moves[0].price
+        is_wanted = move.parameters <= wanted and move.price > TUNING.fair_gain * moves[0].price
         if not made or (is_apart and is_wanted):
             larger = move.apply(model)
             is_new = len(larger.network.indices) > len(model.network.indices)

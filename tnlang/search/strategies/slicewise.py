@@ -90,7 +90,7 @@ def _resized(model: Tensor, net: Network, bonds: Sequence[str], rng: np.random.G
     orders = {}
     for bond in bonds:
         strengths = np.ones(old.extents[bond])
-        for name in set(old.ends[bond]).intersection(held):
+        for name in sorted(set(old.ends[bond]).intersection(held)):
             slices = np.moveaxis(unfused[name], held[name].index(bond), 0)
             strengths *= np.linalg.norm(slices.reshape(len(slices), -1), axis=1)
         orders[bond] = np.resize(np.argsort(-strengths), net.extents[bond])

@@ -15,7 +15,14 @@ from tnlang.search.moves.splitting import splits
 from tnlang.search.moves.tidying import balanced, tidied
 from tnlang.search.moves.whitening import Metric
 from tnlang.search.run import Run
-from tnlang.search.strategies.settling import all_sites, bond_sites, decrements, refitted, settle
+from tnlang.search.strategies.settling import (
+    all_sites,
+    annealed,
+    bond_sites,
+    decrements,
+    refitted,
+    settle,
+)
 from tnlang.search.tuning import TUNING
 
 _LARGEST_MERGE = 20_000
@@ -24,7 +31,8 @@ _LARGEST_MERGE = 20_000
 def walk(run: Run, model: Fit) -> Fit:
     """Damage the model at random and make up for it elsewhere, until many tries in a row fail."""
     goal, frozen, best, failures = run.task.goal, run.task.frozen, model, 0
-    while failures < TUNING.walk_patience and run.may_go_on:
+    patience = TUNING.walk_patience if goal.is_lossy else TUNING.exact_walk_patience
+    while failures < patience and run.may_go_on:
         failures += 1
         start = balanced(model, frozen)
         if run.rng.random() < TUNING.resplit_share:
@@ -39,6 +47,8 @@ def walk(run: Run, model: Fit) -> Fit:
         sites = partial(_elsewhere, tuple(move.nodes), is_open)
         most = (1 + TUNING.least_step * 2 if goal.is_lossy else TUNING.detour) * model.parameters
         trial = settle(run, damaged, goal.capped(most), sites)
+        if goal.is_lossy and goal.is_near(trial, best) and run.rng.random() < TUNING.anneal_share:
+            trial = settle(run, annealed(run, trial), goal, bond_sites)
         model = trial if goal.is_near(trial, best) else model
         if goal.promise(trial) < goal.promise(best):
             best, failures = trial, failures * (not goal.is_progress(trial, best))
