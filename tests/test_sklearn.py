@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.datasets import make_circles, make_friedman1
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -9,7 +10,11 @@ from sklearn.utils.estimator_checks import check_estimator
 import tnlang as tn
 from tests.oracle import oracle
 from tests.strategies import arrays_for
-from tnlang.sklearn import TensorizedRandomProjection, TensorNetworkRegressor
+from tnlang.sklearn import (
+    TensorizedRandomProjection,
+    TensorNetworkClassifier,
+    TensorNetworkRegressor,
+)
 
 TRAIN = tn.formats.tt((3, 4, 5), rank=2)
 
@@ -23,7 +28,9 @@ def problem(net=TRAIN, feature_axes=3, count=200, noise=0.0):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
-    "estimator", [TensorNetworkRegressor(), TensorizedRandomProjection(5)], ids=repr
+    "estimator",
+    [TensorNetworkRegressor(), TensorNetworkClassifier(), TensorizedRandomProjection(5)],
+    ids=repr,
 )
 def test_scikit_learns_own_checks(estimator):
     check_estimator(estimator)
@@ -54,6 +61,32 @@ def test_a_search_finds_a_small_weight():
     assert regressor.score(X, y) > 0.9999
 
 
+@pytest.mark.parametrize("features", ["polynomial", "fourier"])
+def test_features_learn_interactions_in_any_units(features):
+    X, y = make_friedman1(700, n_features=6, noise=0.5, random_state=0)
+    X = X * np.logspace(-9, 9, 6) + 1e-9
+    regressor = TensorNetworkRegressor(features=features).fit(X[:500], y[:500])
+    assert regressor.score(X[500:], y[500:]) > 0.96
+    assert abs(regressor.predict(X * 1e6)).max() < 100
+    assert not hasattr(regressor, "coef_")
+
+
+def test_a_classifier_learns_a_curved_boundary():
+    X, y = make_circles(400, noise=0.1, factor=0.4, random_state=0)
+    names = np.array(["out", "in"])[y]
+    classifier = TensorNetworkClassifier(features="polynomial", rank=3).fit(X[:300], names[:300])
+    assert classifier.score(X[300:], names[300:]) > 0.97
+    assert classifier.model_.network.inputs["G[2]"] == (3, 4, 3)
+
+
+def test_a_plain_classifier_gives_logistic_regression():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 4)) + 5
+    y = ((X - 5) @ rng.standard_normal((4, 3)) + [3, 0, 1] + rng.gumbel(size=(3000, 3))).argmax(1)
+    ours, theirs = TensorNetworkClassifier().fit(X, y), LogisticRegression(tol=1e-8).fit(X, y)
+    assert abs(ours.predict_proba(X) - theirs.predict_proba(X)).mean() < 0.01
+
+
 def test_a_grid_search_picks_the_rank():
     X, y = problem(tn.formats.cp((4, 5), rank=2), feature_axes=2)
     pipeline = make_pipeline(StandardScaler(), TensorNetworkRegressor(tn.formats.cp((4, 5), 1)))
@@ -82,6 +115,8 @@ def test_the_transformer_is_the_librarys_projection():
     ("estimator", "message"),
     [
         (TensorNetworkRegressor(tn.formats.tt((5, 4, 3), 2)), r"features of shape \(3, 4, 5\)"),
+        (TensorNetworkRegressor(features="poly"), "None, 'polynomial' or 'fourier'"),
+        (TensorNetworkRegressor(TRAIN, rank=2), "rank is for when there is no network"),
         (TensorNetworkRegressor(overrides={"R": 2}), "need a network"),
         (TensorizedRandomProjection(input_shape=(8, 8)), "holds 64 numbers, but X has 60"),
     ],

@@ -12,6 +12,7 @@ from .fitting import Function as Function
 from .fitting import Loss as Loss
 from .fitting import Samples as Samples
 from .fitting import fit as fit
+from .fitting import product_features as product_features
 from .formats import from_einsum as from_einsum
 from .formats import to_einsum as to_einsum
 from .ir import Network as Network

@@ -199,3 +199,11 @@ def test_a_loss_and_nonnegative_inputs(tnlang):
     tnlang("fit x.npy s.tn --nonnegative --loss huber -o m.npz")
     assert saved().arrays["V"].min() >= 0
     assert "needs labels of 0 or 1" in tnlang("fit x.npy s.tn --loss logistic", 1).stderr
+
+
+def test_features_may_be_a_model(tnlang):
+    samples = tn.product_features([RNG.standard_normal((400, size)) for size in X.shape])
+    samples.save("features.npz")
+    np.save("y.npy", np.tensordot(samples.to_dense(), X))
+    tnlang("fit y.npy s.tn --features features.npz --set R=2 --tol 1e-5 -o m.npz")
+    np.testing.assert_allclose(saved().to_dense(), X, atol=1e-2)

@@ -203,6 +203,13 @@ def test_held_out_labels_keep_a_classifier_from_overfitting():
     assert mean_loss("softmax", model.predict(x[200:]), labels[200:], None) < 0.95 < np.log(3)
 
 
+def test_the_validation_error_is_a_mean_loss_too():
+    x = np.random.default_rng(0).standard_normal((300, 3, 3))
+    y = 1000 * x[:, 0, 0] + 100 * np.random.default_rng(1).standard_normal(300)
+    model = tn.fit(tn.Samples(x, y > 0), cp((3, 3), 1), loss="logistic", restarts=2)
+    assert model.validation_error < 0.3
+
+
 def test_softmax_completes_missing_rows():
     rng = np.random.default_rng(0)
     classes = (rng.integers(3, size=(30, 1)) + np.zeros(20, int) + (np.arange(20) < 10)) % 3
@@ -233,7 +240,7 @@ ROWS = np.array([[1, 0], [0, 1], [1, 1]])
         (tn.Entries([[0, 0], [2, 1]], [1, -1], (3, 2)), {"loss": "poisson"}, r"position \(2, 1\)"),
         (ROWS, {"loss": "softmax"}, r"row \(2,\) of the data.*holds 2 ones"),
         (np.array([[1, 0], [np.nan, 1], [1, 0]]), {"loss": "softmax"}, r"row \(1,\) is not"),
-        (tn.Samples(-ONES.T, ONES[1:]), {"loss": "poisson"}, "features cannot be negative"),
+        (tn.Samples(-ONES.T, ONES[1:]), {"loss": "poisson"}, "features X cannot be negative"),
         (1j * ONES, {"loss": "huber"}, "complex"),
         (1j * ONES, {"nonnegative": True}, "must be real"),
         (ONES, {"loss": "poison"}, "did you mean 'poisson'"),
@@ -242,7 +249,7 @@ ROWS = np.array([[1, 0], [0, 1], [1, 1]])
         (ONES, {"loss": "huber", "smooth": 0}, "squared loss only"),
         (ONES, {"nonnegative": ["V"]}, "'V', which is not an input"),
         (ONES, {"nonnegative": 1}, "True, False or names"),
-        (ONES, {"nonnegative": "U", "init": {"U[1]": -ONES[:, :1]}}, "must be nonnegative"),
+        (ONES, {"nonnegative": "U", "init": {"U[1]": -ONES[:, :1]}}, "cannot be negative"),
         (tn.Loss(lambda w: (0, w), (3, 2)), {"loss": "huber"}, "takes no `loss`"),
     ],
 )

@@ -51,6 +51,13 @@ def test_held_out_counts_choose_the_rank():
     assert model.network.size_values["R"] == 3
 
 
+def test_sparse_counts_need_no_goal():
+    rates = np.kron(np.eye(2).reshape(2, 2, 1), np.full((4, 4, 10), 8))
+    counts = np.random.default_rng(0).poisson(np.pad(rates, [(0, 24), (0, 24), (0, 0)]))
+    model = tn.search(counts, cp(counts.shape, 1), loss="poisson")
+    assert model.network.size_values["R"] == 2
+
+
 def test_held_out_labels_choose_the_rank_of_a_spec():
     rng, net = np.random.default_rng(0), tn.parse(CLASSIFIER, R=3)
     x, weight = rng.standard_normal((1500, 8, 7)), tn.compile(net)(tn.random_arrays(net, 1))

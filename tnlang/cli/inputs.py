@@ -50,7 +50,8 @@ def read_target(
         raise DataError("--unlisted is for a list of entries, not for a model or for --features")
     if not features:
         return tn.load_model(data)
-    return tn.Samples(io.read_array(features), io.read_array(data))
+    samples = tn.load_model(features) if io.is_model_file(features) else io.read_array(features)
+    return tn.Samples(samples, io.read_array(data))
 
 
 def _as_entries(name: str, read: np.ndarray | io.Coordinates, unlisted: Unlisted | None) -> Any:

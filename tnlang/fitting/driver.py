@@ -53,6 +53,8 @@ class Fit(Tensor):
     least_noise: float | None = None
     # That of the schedule which led here.
     shrinkage: float = 0.0
+    # Set if held-out data preferred to stop minibatches early: after this many passes.
+    passes: int = 0
 
 
 class Schedule(NamedTuple):

@@ -30,12 +30,12 @@ from tnlang.fitting.options import (
 from tnlang.fitting.plain_answer import or_zero
 from tnlang.fitting.restarts import Restarts
 from tnlang.fitting.results import finish, warn_of_gaps
-from tnlang.fitting.shrinking import stages_for
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stages import Stages
 from tnlang.fitting.starts import near_the_data
 from tnlang.fitting.stopping import EXACT
 from tnlang.fitting.targets import Function, Loss
+from tnlang.fitting.training import stages_for
 from tnlang.ir import Network
 from tnlang.model.intake import check_number, input_arrays
 from tnlang.model.model import Model, with_shapes

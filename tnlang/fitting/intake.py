@@ -18,6 +18,7 @@ from tnlang.fitting.data import Data
 from tnlang.fitting.data.array import ArrayData, OriginData
 from tnlang.fitting.data.base import Unit
 from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.data.factored import FactoredSamples
 from tnlang.fitting.data.filled import FilledData, observed_entries
 from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.data.samples import Features, SamplesData
@@ -226,6 +227,15 @@ def _from_sparse(
 
 def _from_samples(samples: Samples, weights: np.ndarray | None) -> tuple[Data, float]:
     inputs, outputs, roots, scale = samples.X, samples.Y, None, 1.0
+    if isinstance(inputs, Model):
+        if weights is not None:
+            roots, scale = _roots(np.broadcast_to(weights.T, outputs.T.shape).T)
+            outputs = outputs * roots
+        unit = unit_of(outputs)
+        data = FactoredSamples(inputs, outputs / unit, unit, roots)
+        return data if roots is None else data.part(
+            roots.reshape(len(roots), -1).any(1)
+        ), unit * scale
     check_memory(f"samples of shape {inputs.shape}", _COPIES_OF_AN_ARRAY * inputs.nbytes // 8)
     if weights is not None:
         is_seen = weights.reshape(len(weights), -1).any(axis=1)

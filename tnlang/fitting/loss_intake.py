@@ -13,9 +13,10 @@ from tnlang.errors import DataError, suggestion
 from tnlang.fitting import losses, targets
 from tnlang.fitting.data import Data
 from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.data.factored import FactoredSamples
 from tnlang.fitting.data.samples import Features
-from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.data.weighted import (
+    SparseCounts,
     WeightedArray,
     WeightedEntries,
     WeightedSamples,
@@ -79,7 +80,7 @@ def with_signs(objective: Objective, option: Any, net: Network | None, init: Arr
     is_flag = isinstance(option, bool | np.bool_)
     chosen = bool(option) if is_flag else _inputs_named(option, net)
     objective = replace(objective, nonnegative=is_poisson or chosen)
-    if objective.is_plain:
+    if not (objective.nonnegative or objective.has_loss_per_entry):
         return objective
     what = "nonnegative arrays" if objective.nonnegative else "a loss other than the squared one"
     given = {} if net is None else simple_form(net).spread(objective.fixed | init)
@@ -88,9 +89,8 @@ def with_signs(objective: Objective, option: Any, net: Network | None, init: Arr
         raise DataError(f"with {what}, the data and the network must be real, not complex")
     signless = [] if net is None else objective.nonnegative_inputs(net)
     for name, array in (objective.fixed | init).items():
-        if (name in signless or is_poisson) and array.min() < 0:
-            at = tuple(map(int, np.unravel_index(array.argmin(), array.shape)))
-            raise DataError(f"the array for '{name}' must be nonnegative, but is not at {at}")
+        if name in signless or is_poisson:
+            _check_signs(array, f"the array for '{name}'")
     return objective
 
 
@@ -149,7 +149,7 @@ def _is_sparse(loss: Loss, nonzeros: Any, size: int) -> bool:
 
 def _sparse_counts(coordinates: np.ndarray, counts: np.ndarray, shape: tuple[int, ...]) -> Data:
     check_memory(f"{len(counts):,} entries", _COPIES_OF_A_POSITION * coordinates.size)
-    return SparseData(EntriesData(np.ascontiguousarray(coordinates), counts, shape))
+    return SparseCounts(EntriesData(np.ascontiguousarray(coordinates), counts, shape))
 
 
 def _from_entries(
@@ -190,20 +190,28 @@ def _in_rows(coordinates: np.ndarray, classes: int) -> np.ndarray:
 
 def _from_samples(loss: Loss, samples: Samples, weights: Any, row: int) -> tuple[Data, Any]:
     inputs, (outputs, unit) = samples.X, _checked(loss, samples.Y, row)
-    check_memory(f"samples of shape {inputs.shape}", 3 * inputs.size)
-    if inputs.dtype.kind == "c":
-        raise DataError("X is complex, which only the squared loss takes")
-    if loss.name == "poisson" and inputs.min() < 0:
-        at = tuple(map(int, np.unravel_index(inputs.argmin(), inputs.shape)))
-        raise DataError(
-            f"X holds {inputs[at]} at position {at}, but under the loss 'poisson' the model gives "
-            "the rate itself, so features cannot be negative"
+    named = inputs.arrays if isinstance(inputs, Model) else {"X": inputs}
+    for name, array in named.items() if loss.name == "poisson" else ():
+        _check_signs(
+            array, f"under the loss 'poisson' the model is the rate, so the features {name}"
         )
+    is_seen: Any = ...
     if (weights := as_weights(weights, [outputs.shape[:1], outputs.shape])) is not None:
         weights = np.broadcast_to(weights.T, outputs.T.shape).T
         is_seen = weights.reshape(len(weights), -1).any(axis=1)
-        inputs, outputs, weights = inputs[is_seen], outputs[is_seen], weights[is_seen]
-    return WeightedSamples(Features(inputs), outputs, unit, with_mean_of_one(weights)), weights
+    if isinstance(inputs, Model):
+        data: Data = FactoredSamples(inputs, outputs, unit, weights=weights).part(is_seen)
+    else:
+        check_memory(f"samples of shape {inputs.shape}", 3 * inputs.size)
+        seen = with_mean_of_one(weights, is_seen)
+        data = WeightedSamples(Features(inputs[is_seen]), outputs[is_seen], unit, seen)
+    return data, weights
+
+
+def _check_signs(array: np.ndarray, what: str) -> None:
+    if array.dtype.kind != "c" and array.min() < 0:
+        at = tuple(map(int, np.unravel_index(array.argmin(), array.shape)))
+        raise DataError(f"{what} cannot be negative, but there is {array[at]:g} at position {at}")
 
 
 def _checked(

@@ -41,6 +41,8 @@ class Loss(NamedTuple):
 
 def loss_named(option: Any) -> Loss | None:
     """The loss that the option `loss` asks for, or None for least squares."""
+    if isinstance(option, Loss):
+        return option
     if callable(option):
         return Loss(partial(_mean_of, partial(_checked, option)), "your loss")
     if isinstance(option, str) and option in LOSSES:
@@ -76,6 +78,11 @@ def _mean_of(
         if not math.isfinite(value):
             return math.inf, np.zeros(predicted.shape)
         return value, slopes * ((1 if weights is None else weights) / each.size)
+
+
+def squared(predicted: np.ndarray, observed: np.ndarray, weights: None) -> tuple[float, np.ndarray]:
+    """For minibatches. Other solvers of least squares need no function."""
+    return _mean_of(lambda a, b: ((a - b) ** 2, 2 * (a - b)), predicted, observed, weights)
 
 
 def _poisson(rates: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tnlang.fitting.data.base import Data, ObservedProblem, time_of
+from tnlang.fitting.data.factored import FactoredSamples
 from tnlang.fitting.losses import Loss
 from tnlang.fitting.priors import Prior
 from tnlang.fitting.risks import risk_of
@@ -37,8 +38,9 @@ class Objective:
 
     @property
     def is_plain(self) -> bool:
-        """Whether SVDs, gauges and sampling may be used, as far as the data allow."""
-        return not (self.nonnegative or self.has_loss_per_entry)
+        """Whether SVDs, gauges and sampling may be used."""
+        is_factored = isinstance(self.data, FactoredSamples)
+        return not (self.nonnegative or self.has_loss_per_entry or is_factored)
 
     def nonnegative_inputs(self, net: Network) -> list[str]:
         chosen = self.nonnegative or ()

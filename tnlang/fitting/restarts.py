@@ -55,7 +55,7 @@ class Restarts:
         final = stages.finished(best, self.observe)
         # The plain answer was not picked from many.
         is_picked = len(self._fits) > 1 and any(fit is best for fit in self._fits)
-        if not (is_picked and held_out and final.held_out_error):
+        if stages.objective.loss or not (is_picked and held_out and final.held_out_error):
             return final
         unbiased = error_of_choosing([held_out.misses(fit) for fit in self._fits])
         return replace(

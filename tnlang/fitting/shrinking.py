@@ -13,26 +13,21 @@ from functools import cached_property
 import numpy as np
 
 from tnlang.fitting.driver import Fit, Observer, improve
-from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import risk_of
 from tnlang.fitting.solvers.least_squares import balanced
 from tnlang.fitting.stages import FINAL_STALL, MANY_NODES, STALL, Stages, continued
 from tnlang.fitting.starts import random_start
-from tnlang.model.tensor import Tensor, squared_norm
+from tnlang.model.tensor import Arrays, Tensor, squared_norm
 
 # The ridge changes by this factor at a time.
 _RUNG, _MOST_RUNGS = 4.0, 25
 # Chance alone lowers a held-out error by about this many observations' share of it. A weaker
 # ridge must gain more than that, while a stronger one gets the benefit of the doubt.
-_CHANCE_GAIN = 2
+CHANCE_GAIN = 2
 _ENDS = ("tol", "time_limit")
 # The noise that suggests a ridge cannot be told from a model that explains nothing yet.
 _SWEEPS_UNSHRUNK = 3
 _SWEEPS_PER_RUNG = 100
-
-
-def stages_for(objective: Objective) -> type[Stages]:
-    return Stages if objective.is_plain else ShrinkingStages
 
 
 class ShrinkingStages(Stages):
@@ -72,10 +67,12 @@ class ShrinkingStages(Stages):
 
     def _drawn(self, rng: np.random.Generator, number: int) -> Tensor:
         objective, net, given = self.objective, self.net, {} if number else self.init
-        signless = objective.nonnegative_inputs(net)
-        is_positive = len(net.nodes) >= MANY_NODES and (bool(signless) or number % 2 == 1)
-        arrays = random_start(objective, net, rng, given, is_positive).arrays
-        return Tensor(net, arrays | {name: np.asarray(abs(arrays[name])) for name in signless})
+        is_positive = len(net.nodes) >= MANY_NODES and bool(objective.nonnegative or number % 2)
+        return self._with_signs(random_start(objective, net, rng, given, is_positive).arrays)
+
+    def _with_signs(self, arrays: Arrays) -> Tensor:
+        signless = self.objective.nonnegative_inputs(self.net)
+        return Tensor(self.net, arrays | {name: np.asarray(abs(arrays[name])) for name in signless})
 
     def _shrunk(self, start: Fit, observe: Observer | None) -> Fit:
         """Go up or down a ladder of ridges, each fit from the last, while held-out data gain."""
@@ -89,7 +86,7 @@ class ShrinkingStages(Stages):
         if objective.held_out is None or not first.shrinkage:
             return first
         negligible = -math.inf if objective.loss is None else 10 * objective.loss.negligible
-        by_chance = _CHANCE_GAIN / objective.held_out.groups
+        by_chance = CHANCE_GAIN / objective.held_out.groups
         for factor, least_gain in (_RUNG, by_chance / 10), (1 / _RUNG, by_chance):
             for _ in range(_MOST_RUNGS):
                 if best.reason in _ENDS or best.error < negligible:

@@ -67,13 +67,16 @@ class Entries:
 class Samples:
     """A regression: `Y[n]` is `X[n]` contracted with the leading axes of the network's result.
 
+    `X` may be a `Model`, such as `product_features` makes, whose samples are never formed.
+
     >>> Samples(np.ones((10, 4, 4)), np.ones((10, 3)))
     <Samples: 10 for a weight of shape (4, 4, 3)>
     """
 
-    def __init__(self, X: ArrayLike, Y: ArrayLike) -> None:
-        self.X, self.Y = as_floats(X, "X"), as_floats(Y, "Y")
-        if self.X.ndim < 2 or self.X.shape[:1] != self.Y.shape[:1] or not self.X.size * self.Y.size:
+    def __init__(self, X: ArrayLike | Model, Y: ArrayLike) -> None:
+        self.X, self.Y = X if isinstance(X, Model) else as_floats(X, "X"), as_floats(Y, "Y")
+        shape = self.X.shape
+        if len(shape) < 2 or shape[:1] != self.Y.shape[:1] or 0 in shape + self.Y.shape:
             raise DataError(
                 "X and Y need a first axis of one length, for the samples, and X needs more axes; "
                 f"none may be empty, but their shapes are {self.X.shape} and {self.Y.shape}"

@@ -18,6 +18,9 @@ from tnlang.planning.contraction import scale_factors
 from tnlang.runtime.constants import constant_array
 from tnlang.transforms import simplify
 
+# The leg that counts the samples of a regression.
+SAMPLE = "<sample>"
+
 
 @dataclass(frozen=True)
 class SimpleForm:
@@ -116,11 +119,11 @@ def with_samples(plain: SimpleForm, inputs: np.ndarray) -> SimpleForm:
     """The network applied to a batch: its leading axes are summed against those of `inputs[n]`."""
     net, order = plain.network, inputs.ndim - 1
     summed = [leg for axis in net.output[:order] for leg in axis]
-    node = Node("<samples>", separate(["<sample>", *summed]))
-    extents = {**net.extents, "<sample>": len(inputs)}
+    node = Node("<samples>", separate([SAMPLE, *summed]))
+    extents = {**net.extents, SAMPLE: len(inputs)}
     return replace(
         plain,
-        network=network_of([*net.nodes, node], (("<sample>",), *net.output[order:]), extents),
+        network=network_of([*net.nodes, node], ((SAMPLE,), *net.output[order:]), extents),
         constants={
             **plain.constants,
             node.name: reshaped(inputs, tuple([extents[i] for i in node.indices])),

@@ -15,7 +15,7 @@ import numpy as np
 from tnlang.fitting.driver import Fit, Schedule, improve, judge
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.restarts import Restarts
-from tnlang.fitting.shrinking import stages_for
+from tnlang.fitting.training import stages_for
 from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.ir import Network

@@ -28,7 +28,7 @@ from tnlang.fitting.options import (
 )
 from tnlang.fitting.plain_answer import or_zero
 from tnlang.fitting.results import finish, warn_of_gaps
-from tnlang.fitting.shrinking import stages_for
+from tnlang.fitting.training import stages_for
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.fitting.targets import Function

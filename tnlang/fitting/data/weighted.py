@@ -11,8 +11,11 @@ from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.base import Data, Unit
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import Features, SamplesData
+from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_entries
 from tnlang.model.tensor import unit_of
+
+_MOST_LISTED = 5_000_000
 
 
 def with_mean_of_one(weights: np.ndarray | None, chosen: Any = ...) -> np.ndarray | None:
@@ -68,6 +71,16 @@ class WeightedArray(ArrayData):
         return WeightedEntries(
             coordinates, values, self.shape, self.unit, weights, self._row
         ).split(rng)
+
+
+class SparseCounts(SparseData):
+    def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
+        """The zeros that are held out must be listed, and then so must the others."""
+        if self.observations > _MOST_LISTED:
+            return self, None
+        array = np.zeros(self.shape)
+        array[tuple(self.listed.coordinates)] = self.listed.values
+        return WeightedArray(array, self.unit, None, 1).split(rng)
 
 
 class WeightedSamples(SamplesData):

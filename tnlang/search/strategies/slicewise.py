@@ -28,7 +28,6 @@ def search_ranks(run: Run, spec: Network, ranks: Ranks) -> None:
     """Try one value for all the ranks of a spec, and then move each by itself."""
     if ranks:
         _climb(run, "the spec", partial(all_at, spec, ranks))
-    if len(ranks) > 1:
         _move_each(run, ranks)
 
 
@@ -41,8 +40,7 @@ def search_formats(run: Run, legs: Network) -> None:
     for name, family in families.items():
         _climb(run, name, partial(family, legs))
     bonds = run.task.frozen.free_bonds(run.best.network)
-    if len(bonds) > 1:
-        _move_each(run, {bond: [bond] for bond in bonds})
+    _move_each(run, {bond: [bond] for bond in bonds})
 
 
 def _climb(run: Run, name: str, network_at: Callable[[int], Network]) -> None:
