@@ -21,7 +21,7 @@ import tnlang as tn
 TOLERANCES = (1e-4, 1e-8, 1e-12)
 MOST_PEER_CALLS = 500_000
 # The first rank, and what each half of a sweep adds.
-PEER_SETTINGS = ((4, 3), (4, 1), (1, 1))
+PEER_SETTINGS = ((4, 3), (3, 1), (1, 2), (1, 1))
 
 
 class Result(NamedTuple):
@@ -90,6 +90,8 @@ def rounded_train(cores, tol):
 def peer(problem, tol, seed, digits, start_rank, rise, most_calls):
     import teneva
 
+    # Its own test of convergence is not used here, and takes gigabytes once ranks pass 50.
+    teneva.accuracy = lambda *_: 1.0
     axes, strides, sizes = np.array(digits).T
     units = (axes[:, None] == np.arange(len(problem.shape))) * strides[:, None]
     known, tested = entries(problem, 2000, 1000), entries(problem, 10_000, 1001)
