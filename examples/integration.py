@@ -1,4 +1,4 @@
-"""Integrate a function of 20 variables from a few thousand calls, beside Monte Carlo."""
+"""Integrate a function of 20 variables from some thousands of calls, beside Monte Carlo."""
 
 import numpy as np
 from scipy.integrate import quad

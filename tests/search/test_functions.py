@@ -84,7 +84,7 @@ def test_a_budget_is_kept_and_used():
     assert true_error(model, reciprocal) < 1e-4
 
 
-@pytest.mark.parametrize("tol", [1e-4, 1e-6])
+@pytest.mark.parametrize("tol", [1e-4, 1e-10])
 def test_a_spec_is_rewritten(tol):
     spec = """# mine
         rank R = 1
