@@ -14,7 +14,7 @@ SECOND = 1e9
 @dataclass
 class Tuning:
     # The effort for data of `usual_entries` or more. Smaller data get less.
-    effort: float = 14 * SECOND
+    effort: float = 22 * SECOND
     usual_entries: int = 45_000
     longest_fit: float = 2 * SECOND
     # No edge is added that makes a sweep take longer than this, and twice as long as before.
@@ -68,8 +68,8 @@ class Tuning:
     aim: float = 1.08
     # A model may yet win if it needs this many times the parameters of the best.
     contending: float = 1.1
-    # The share of the effort left that further lattices may take.
-    lattice_share: float = 0.6
+    # The share of the effort left that proposed graphs, or further lattices, may take.
+    stage_share: float = 0.6
     # A seed or a walk may pass through models this many times the size of the best one.
     detour: float = 1.6
 

@@ -43,12 +43,12 @@ def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
         return
 
     # The first branch shows how many others are affordable.
-    settled: list[Branch] = [partial(_settled, model) for model in models]
+    settled: list[Branch] = [partial(_settled, model, run.best.parameters) for model in models]
     first, *others = _from_scratch(run, nets) + settled
     before = run.spent
     ends = run.branch_out([first], (run.effort - run.spent) / 2)
     left = run.effort - run.spent
-    count = max(1, int(TUNING.lattice_share * left / max(run.spent - before, 1)))
+    count = max(1, int(TUNING.stage_share * left / max(run.spent - before, 1)))
     others = others[: -len(models)][:count] + others[-len(models) :]
     ends += run.branch_out(others, left / max(len(others) - 1, 2))
     walk(run, min(own + ends, key=goal.promise))
@@ -137,8 +137,10 @@ def _grown(net: Network, name: str, sites: Sites, goal: Goal, run: Run) -> Fit:
     return settle(run, annealed(run, model), goal, sites)
 
 
-def _settled(model: Fit, run: Run) -> Fit:
-    return settle(run, model, run.task.goal.capped(TUNING.detour * model.parameters))
+def _settled(model: Fit, size_of_best: int, run: Run) -> Fit:
+    """A small graph that misses an exact goal may have to grow far before it can shrink again."""
+    most = max(TUNING.detour * model.parameters, size_of_best * run.task.goal.is_exact)
+    return settle(run, model, run.task.goal.capped(most))
 
 
 def _among(sites: list[Site], _: Frozen, net: Network) -> list[Site]:

@@ -36,7 +36,7 @@ def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
         if mismatch > TUNING.explained:  # the data have no such structure
             break
         run.effort = max(run.effort, TUNING.effort * goal.is_exact)
-        while run.may_go_on:
+        while run.spent < TUNING.stage_share * run.effort and not run.is_late:
             most, limit = min(TUNING.contending * size_to_beat(run), goal.budget), patience
             graphs_left = list(proposals)
             if is_explained():
