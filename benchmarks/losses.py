@@ -135,9 +135,8 @@ def counts(seed):
 def sparse(seed):
     x = sparse_data.topics((2000, 3000, 4000), 1_350_000, np.random.default_rng([seed, 2]))
     against_cp_apr(f"{len(x.values):,} nonzeros", x, 10, seed, 25, [("mu", "sparse")])
-    for net in cp(x.shape, 10), ring(x.shape, 3):
-        model, seconds = timed(tn.fit, x, net, loss="poisson", seed=seed, time_limit=8)
-        print(f"{model}: loss {model.error:.5g} after {duration(seconds)}")
+    model, seconds = timed(tn.fit, x, ring(x.shape, 3), loss="poisson", seed=seed, time_limit=5)
+    print(f"a ring of rank 3: {model.error:.5g} after {duration(seconds)}")
 
 
 def outliers(seed):

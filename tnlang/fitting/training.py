@@ -129,7 +129,7 @@ class TrainingStages(ShrinkingStages):
         arrays, weights = form.spread(problem.in_units(start.arrays)), self.objective.data.weights
         evaluate = losses.squared if loss is None else loss.evaluate
         # Dropout shrinks the predictions, which biases a regression but changes no label.
-        dropped = feature_matrices(form) if loss and loss.name in ("logistic", "softmax") else []
+        dropped = feature_matrices(form) if self._has_labels else []
         batches = Minibatches(problem, evaluate, weights, arrays, nodes, rng, dropped)
         while True:
             with until(self.deadline):
@@ -146,7 +146,9 @@ class TrainingStages(ShrinkingStages):
             return False
         judges = self.objective.held_out or self.objective.data
         swept = improve(self.objective, fit, self._schedule(STALL)._replace(sweeps=_TRIAL_SWEEPS))
-        return swept.score < fit.score - CHANCE_GAIN / judges.groups * abs(fit.score)
+        # One unlucky label costs about 1, however well the others are predicted.
+        unit = max(abs(fit.score), self._has_labels)
+        return swept.score < fit.score - CHANCE_GAIN / judges.groups * unit
 
     def _neutral(self, rng: np.random.Generator) -> Tensor | None:
         objective, problem = self.objective, self._problem
@@ -157,6 +159,10 @@ class TrainingStages(ShrinkingStages):
             return None
         start = self._with_signs(problem.form.collect(arrays, arrays))
         return start if math.isfinite(objective.error(start)) else None
+
+    @property
+    def _has_labels(self) -> bool:
+        return (loss := self.objective.loss) is not None and loss.name in ("logistic", "softmax")
 
     @cached_property
     def _problem(self) -> ObservedProblem:
