@@ -122,6 +122,12 @@ def test_options_that_need_the_array_are_refused_by_name(options, message):
         tn.fit(entries_of(np.ones((1,) * 4), shape), tn.formats.cp(shape, 1), **options)
 
 
+def test_a_loop_of_many_nodes():
+    x = np.zeros((3,) * 6)
+    x[0, 1, 2, 0, 1, 2], x[2, 2, 1, 1, 0, 0] = 2, 1
+    assert tn.fit(entries_of(x), tn.formats.ring(x.shape, 2)).error < 1e-6
+
+
 def test_bad_lists():
     with pytest.raises(tn.DataError, match=r"position \(0, 1\), counting from 0, is listed 2"):
         tn.Entries([[0, 1], [1, 1], [0, 1]], [1, 2, 3], (2, 2), unlisted="zero")

@@ -85,7 +85,9 @@ def inverse(grams: Sequence[np.ndarray], ridge: float) -> Callable[[np.ndarray],
         # An unknown that nothing reads gets no step, or it would get rounding over damping.
         diagonal = gram.diagonal(0, 1, 2)
         scale = (
-            np.ones((1, 1)) if ridge else ((diagonal != 0) / scales_of_unknowns(diagonal) ** 0.5)[..., None]
+            np.ones((1, 1))
+            if ridge
+            else ((diagonal != 0) / scales_of_unknowns(diagonal) ** 0.5)[..., None]
         )
         values, vectors = np.linalg.eigh(scale * gram * scale.mT)
         bases.append(scale * vectors)

@@ -100,7 +100,7 @@ class OverlapProblem(Problem):
         return math.sqrt(abs(inner_product(model, model)))
 
     def sweep_order(self, names: Sequence[str]) -> Sequence[str]:
-        if len(names) <= _MOST_IN_ANY_ORDER or is_tree(self.form.network):
+        if len(names) <= _MOST_IN_ANY_ORDER or is_tree(self.form.network) or not self._terms:
             return names
         return sorted(names, key=self._overlaps[0].sweep_order.index)
 
