@@ -320,4 +320,6 @@ class _Run:
     @cached_property
     def _held_out_risk(self) -> Risk | None:
         loss, held_out = self._objective.loss, self._objective.held_out
-        return held_out and risk_of(loss, held_out, held_out.problem(self._start.network))
+        if held_out is None:
+            return None
+        return risk_of(loss, held_out, held_out.problem(self._start.network))

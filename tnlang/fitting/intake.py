@@ -233,9 +233,10 @@ def _from_samples(samples: Samples, weights: np.ndarray | None) -> tuple[Data, f
             outputs = outputs * roots
         unit = unit_of(outputs)
         data = FactoredSamples(inputs, outputs / unit, unit, roots)
-        return data if roots is None else data.part(
-            roots.reshape(len(roots), -1).any(1)
-        ), unit * scale
+        if roots is None:
+            return data, unit
+        has_weight = np.count_nonzero(roots.reshape(len(roots), -1), axis=1) > 0
+        return data.part(has_weight), unit * scale
     check_memory(f"samples of shape {inputs.shape}", _COPIES_OF_AN_ARRAY * inputs.nbytes // 8)
     if weights is not None:
         is_seen = weights.reshape(len(weights), -1).any(axis=1)

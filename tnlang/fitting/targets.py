@@ -84,7 +84,7 @@ class Samples:
         self.shape = self.X.shape[1:] + self.Y.shape[1:]
 
     def __repr__(self) -> str:
-        return f"<Samples: {len(self.X)} for a weight of shape {self.shape}>"
+        return f"<Samples: {len(self.Y)} for a weight of shape {self.shape}>"
 
 
 class Loss:

@@ -22,7 +22,7 @@ def on_one_thread() -> AbstractContextManager[Any]:
 
     Its threads and NumPy's spin while they wait, so taking turns can be twenty times slower.
     """
-    return _own_libraries().limit(limits=1)  # type: ignore[no-any-return]
+    return _own_libraries().limit(limits=1)
 
 
 @cache

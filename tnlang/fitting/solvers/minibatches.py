@@ -101,7 +101,8 @@ class Minibatches:
         predicted, pull_back = self._program.vjp(self._arrays | self._views | batch)
         weights = None if self._weights is None else self._weights[rows]
         value, slopes = self._evaluate(predicted, self._values[rows], weights)
-        by_node, by_input = pull_back(slopes), {}
+        by_node = pull_back(slopes)
+        by_input: dict[str, np.ndarray] = {}
         for node in self._nodes:
             source, gradient = self._form.sources[node][0], by_node[node].ravel()
             by_input[source] = by_input[source] + gradient if source in by_input else gradient
