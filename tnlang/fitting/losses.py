@@ -48,7 +48,8 @@ def loss_named(option: Any) -> Loss | None:
     if isinstance(option, str) and option in LOSSES:
         return LOSSES[option]
     hint = suggestion(option, LOSSES) if isinstance(option, str) else ""
-    hint += "; a Loss goes in place of the data" * isinstance(option, targets.Loss)
+    if isinstance(option, targets.Loss):
+        hint = "; a Loss goes in place of the data"
     names = ", ".join(map(repr, LOSSES))
     raise DataError(f"loss must be {names} or a function, not {option!r}{hint}")
 

@@ -112,7 +112,9 @@ class Landscape:
     def _penalty(self, arrays: Arrays) -> tuple[float, Arrays]:
         """Its value and its gradients."""
         ridge, net = self._ridge, self._form.network
-        pulled = {n: ridge.pulled(net, n, arrays[n]) for n in self._own * bool(ridge.fixed)}
+        if not ridge.fixed:
+            return 0.0, {}
+        pulled = {node: ridge.pulled(net, node, arrays[node]) for node in self._own}
         value = ridge.fixed * sum(map(squared_norm, pulled.values()))
         return value, {node: 2 * ridge.fixed * array for node, array in pulled.items()}
 
