@@ -40,6 +40,17 @@ class LimitError(Error):
     """The job needs more memory, range or size than is allowed."""
 
 
+class RangeError(LimitError):
+    """A result is outside the range of floats. Its arguments: that fact, and the way round it."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
+    def advising(self, remedy: str) -> RangeError:
+        """The same fact, for a caller who has another way round it."""
+        return RangeError(self.args[0], remedy)
+
+
 class SpecError(Error, ValueError):
     """A network is not valid. `line` and `column` are those of the first problem."""
 

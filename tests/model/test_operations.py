@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.model.samples import dense, drawn, gross, models, pairs, shapes, standard, trees
-from tnlang import Model, parse
+from tnlang import DataError, LimitError, Model, RandomProjection, formats, parse
 from tnlang.ir import verify
 
 
@@ -170,3 +170,38 @@ def test_singular_values(net, data):
     found = a.singular_values(edge)
     assert len(found) <= net.extents[edge]
     check(np.pad(found, (0, 1000))[: len(wanted)], wanted, a)
+
+
+def test_numpy_sums_a_model_without_forming_it():
+    ones = Model(formats.cp((2,) * 50, 1), {"U": np.ones((50, 2, 1))})
+    assert np.sum(ones) == 2.0**50
+    assert np.sum(ones, axis=0).ndim == 49
+    with pytest.raises(TypeError, match="out"):
+        np.sum(ones, out=np.zeros(()))
+
+
+def test_a_list_counts_as_an_array():
+    model = Model(formats.dense((2,)), {"T": [5, 7]})
+    assert np.array_equal([model - [1, 2], [1, 2] - model], [[4, 5], [-4, -5]])
+    with pytest.raises(DataError, match=r"shapes \(2,\) and \(1,\)"):
+        model - [1]
+    with pytest.raises(TypeError, match="for -: 'Model' and 'NoneType'"):
+        model - None
+    with pytest.raises(TypeError, match="for -: 'NoneType' and 'Model'"):
+        None - model
+
+
+@pytest.mark.parametrize("decades", [320, 600])
+def test_shared_arrays_and_the_scale_help_to_hold_an_extreme_factor(decades):
+    shared = "array A(2); leg i[1..4] : 2; node c(); for n in 1..4 { node M[n](i[n]) = A }"
+    model = Model(parse(shared), {"A": np.array([1, 3]) * 10.0 ** (decades / 4), "c": 1 / 3})
+    assert np.isclose((model / 10**decades).sum(), 4**4 / 3, rtol=1e-12)
+    model = Model(parse("leg i : 2; node v(i); scale 1e300"), {"v": [1 / 3, 1]})
+    assert np.isclose((model / 10**decades).sum() * 10.0 ** (decades - 300), 4 / 3, rtol=1e-12)
+
+
+def test_a_value_out_of_range_gets_advice_that_suits_a_model():
+    huge = Model(formats.cp((2, 2), 1), {"U": np.full((2, 2, 1), 1e200)})
+    for ask in (Model.to_dense, Model.sum, RandomProjection((2, 2), 3)):
+        with pytest.raises(LimitError, match=r"1e\+\d+, .*; first multiply or divide the"):
+            ask(huge)

@@ -20,10 +20,10 @@ from tnlang.model.blocks import (
     with_ranks_of,
 )
 from tnlang.model.editing import Editor, beside, plain, refined
-from tnlang.model.magnitudes import times
+from tnlang.model.magnitudes import have_room, times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.sites import Sites, sites_on
-from tnlang.model.tensor import Tensor, copied
+from tnlang.model.tensor import Arrays, Tensor, copied
 from tnlang.model.trees import connected
 from tnlang.model.unformed import Unformed, direct_sum, evened, terms_of
 from tnlang.transforms.rebuilding import rebuilt, with_ranks
@@ -38,10 +38,16 @@ _SMALL_CORES = 10_000
 def scaled(tensor: Tensor, factor: complex | Fraction, evenly: bool = False) -> Tensor:
     if isinstance(tensor, Unformed) and not evenly:
         return Unformed(tensor.network, [term.scaled(factor) for term in tensor.terms])
-    if not own_inputs(tensor.network):
+    net, own = tensor.network, _own_arrays(tensor)
+    has_other_parts = len(own) < len(net.nodes) or net.scale
+    if not own or (has_other_parts and not have_room(own, factor)):
         tensor = plain(tensor)
-    own = {name: tensor.arrays[name] for name in own_inputs(tensor.network)}
+        own = _own_arrays(tensor)
     return Tensor(tensor.network, tensor.arrays | times(own, factor, evenly=evenly))
+
+
+def _own_arrays(tensor: Tensor) -> Arrays:
+    return {name: tensor.arrays[name] for name in own_inputs(tensor.network)}
 
 
 def conjugated(tensor: Tensor) -> Tensor:

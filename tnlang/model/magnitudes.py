@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -68,11 +69,21 @@ def times(
     }
     with np.errstate(all="ignore"):
         shared[centre] = np.asarray(shared[centre] * mantissa)
-    if mantissa and not limits.minexp + _MODERATE < total / count < limits.maxexp - _MODERATE:
+    if mantissa and not _is_in_range(total / count, limits):
         for name, array in shared.items():
             if not np.isfinite(array).all() or array.any() != arrays[name].any():
                 raise LimitError(f"the result's arrays would pass the range of {array.dtype}")
     return shared
+
+
+def have_room(arrays: Arrays, factor: complex | Fraction) -> bool:
+    """Whether the arrays can share the factor among them, and lose no digit."""
+    total = _split(factor)[1] + sum(map(exponent_of, arrays.values()))
+    return all(_is_in_range(total / len(arrays), np.finfo(a.dtype)) for a in arrays.values())
+
+
+def _is_in_range(exponent: float, limits: np.finfo[Any]) -> bool:
+    return limits.minexp + _MODERATE < exponent < limits.maxexp - _MODERATE
 
 
 def magnitude(mantissa: float, exponent: int) -> Fraction:

@@ -94,6 +94,10 @@ class Model(Tensor):
         return copied(unformed).arrays
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def parameters(self) -> int:
         return self.network.num_parameters or 0
 
@@ -154,12 +158,11 @@ class Model(Tensor):
         return self._result(arithmetic.scaled(self._value, -1))
 
     def __sub__(self, other: Any) -> Any:
-        if isinstance(other, np.ndarray | np.generic):
-            other = as_floats(other, "the array", single=True)  # unsigned ones have no negative
-        return self + -other
+        operand = other if isinstance(other, Model) else arguments.as_number(other)
+        return self._with_array(np.subtract, other) if operand is None else self + -operand
 
     def __rsub__(self, other: Any) -> Any:
-        return -self + other
+        return (-self).__add__(other)
 
     def __truediv__(self, other: Any) -> Model:
         if (number := arguments.as_number(other)) is None:
@@ -190,8 +193,10 @@ class Model(Tensor):
         tensor = self._value if shape else in_layers(self._value)
         return self._result_or_number(indexing.indexed(tensor, parts))
 
-    def sum(self, axis: int | Iterable[int] | None = None) -> Any:
-        """Over some axes, or all of them."""
+    def sum(self, axis: int | Iterable[int] | None = None, *, out: None = None) -> Any:
+        """Over some axes, or all of them. `out` is there because `numpy.sum` passes it."""
+        if out is not None:
+            raise TypeError("a model's sum cannot be written to out")
         order = len(self.shape)
         axes = range(order) if axis is None else set(arguments.as_axes(axis, self.shape))
         tensor = self._value if len(axes) < order else in_layers(self._value)
@@ -297,6 +302,8 @@ class Model(Tensor):
 
     def _with_array(self, operation: np.ufunc, other: Any) -> Any:
         """With a dense operand, the dense result is the cheaper one."""
+        if isinstance(other, list | tuple):
+            other = as_floats(other, "the array")
         if not isinstance(other, np.ndarray):
             return NotImplemented
         arguments.check_same_shape("combine", self.shape, other.shape)

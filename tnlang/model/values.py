@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from tnlang.errors import RangeError
 from tnlang.model.blocks import Block, blocks_of, loose_tensor
 from tnlang.model.entries import BLOCK_NUMBERS, Lookup, blocks, places_of, slice_numbers, values_at
 from tnlang.model.magnitudes import exponent_of, shifted
@@ -19,7 +20,10 @@ _SAFE = 1e-280
 
 
 def value_of(tensor: Tensor) -> np.ndarray:
-    return np.asarray(cached_program(tensor.network)(tensor.arrays))
+    try:
+        return np.asarray(cached_program(tensor.network)(tensor.arrays))
+    except RangeError as error:
+        raise error.advising("first multiply or divide the model by a power of ten") from None
 
 
 def scaled_value(tensor: Tensor) -> tuple[np.ndarray, Fraction]:

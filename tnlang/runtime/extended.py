@@ -12,7 +12,7 @@ import numpy as np
 
 from tnlang.backends.base import Array
 from tnlang.backends.libraries import TracedError, dtype_name, library_of
-from tnlang.errors import LimitError
+from tnlang.errors import RangeError
 from tnlang.runtime.magnitudes import is_complex, largest, log2, norm, range_of, smallest
 
 NO_EXPONENT = -(2**30)  # that of a zero, an inf or a NaN
@@ -182,14 +182,14 @@ class Extended:
         return bool((self.xp.isfinite(self.mantissa) & ~self.xp.isfinite(rounded)).any())
 
     def to_array(self, dtype: Any) -> Array:
-        """The plain array, or a `LimitError` if its largest entry is out of range."""
+        """The plain array, or a `RangeError` if its largest entry is out of range."""
         array = self.rounded(dtype)
         if not self.overflows(array) and ((array != 0).any() or not (self.mantissa != 0).any()):
             return array
         _, exponent = self.to_decimal(dtype)
-        raise LimitError(
-            f"the result is about 1e{exponent:+}, outside the range of {dtype_name(dtype)}; "
-            "get it from scaled() or log(), or with --log10"
+        raise RangeError(
+            f"the result is about 1e{exponent:+}, outside the range of {dtype_name(dtype)}",
+            "get it from a compiled program's scaled() or log(), or from tnlang run --log10",
         )
 
     def to_decimal(self, dtype: Any) -> tuple[Array, int]:

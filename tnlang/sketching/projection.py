@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tnlang.checks import whole_number
-from tnlang.errors import DataError, LimitError
+from tnlang.errors import DataError, LimitError, RangeError
 from tnlang.ir import Network
 from tnlang.memory import format_count
 from tnlang.model.tensor import Tensor
@@ -116,7 +116,10 @@ class RandomProjection:
         axes = tuple([leading + axis for axis in self.axes])
         if 0 in shape:
             return np.zeros([size for n, size in enumerate(shape) if n not in axes] + [self.k])
-        return self._program_for(x.network, axes)(x.arrays)
+        try:
+            return self._program_for(x.network, axes)(x.arrays)
+        except RangeError as error:
+            raise error.advising("first multiply or divide the input by a power of ten") from None
 
 
 def _program(
