@@ -149,3 +149,9 @@ def test_einsum_keeps_bounded_memory(monkeypatch):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 4 * 2**20
+
+
+def test_one_array_with_two_values_for_a_dim_is_named_once():
+    f = tn.compile(tn.parse("dim n; leg i, j : n; node A(i, j)"))
+    with pytest.raises(tn.DataError, match="'n' cannot be both 3 and 2 in node 'A'"):
+        f(A=np.ones((3, 2)))

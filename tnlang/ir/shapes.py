@@ -79,6 +79,8 @@ def _bind_open_dim(
         )
     dim = str(net.index_by_name[index].size)
     value, origin = found.setdefault(dim, (length // known, owner))
+    if value != length // known and origin == owner:
+        raise DataError(f"the dim '{dim}' cannot be both {value} and {length // known} in {owner}")
     if value != length // known:
         raise DataError(
             f"index '{index}' has size '{dim}', which is {value} for {origin} "
