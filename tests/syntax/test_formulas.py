@@ -143,3 +143,19 @@ def test_a_formula_too_large_for_memory_is_refused():
         tn.compile(net)()
     with pytest.raises(tn.LimitError, match="'A' needs 800 TB"):
         entries(net)
+
+
+@pytest.mark.parametrize("base", ["-(1 + 0j)", "conj(-1 + 0j)", "[-(1 + 0j), -(1 + 0j)][i]"])
+def test_a_root_keeps_its_branch_in_printing(base):
+    net = tn.parse(f"leg i : 2; node v(i) = ({base})^(i / 2)")
+    assert np.allclose([entries(net), entries(str(net))], [1j, -1])
+
+
+@pytest.mark.parametrize("large", ["{}^53", "[{0}^53, {0}^53][i]"])
+def test_formulas_in_whole_numbers_and_in_floats_share_no_program(large):
+    exact, rounded = (
+        tn.Model(tn.parse(f"leg i : 2; node v(i) = ({large.format(two)} + i) % 2"), {})
+        for two in ("2", "2.0")
+    )
+    assert exact.to_dense().tolist() == [1, 0]
+    assert rounded.to_dense().tolist() == [0, 0]

@@ -164,6 +164,12 @@ def axes_in(expression: object) -> list[Any]:
     return [axis for axis, term in pairwise(terms) if term == _POSITION]
 
 
+def without_negative_zeros(term: Any) -> Any:
+    if isinstance(term, Table):
+        return Table(tuple(map(without_negative_zeros, term.values)), term.shape)
+    return term + type(term)() if isinstance(term, float | complex) else term
+
+
 def _terms(expression: Expression | Table) -> tuple[Term, ...]:
     return expression.terms if isinstance(expression, Formula) else (expression,)
 

@@ -22,6 +22,7 @@ from tnlang.ir.expressions import (
     evaluate,
     names_in,
     replace_names,
+    without_negative_zeros,
 )
 from tnlang.ir.names import split_name
 
@@ -71,6 +72,15 @@ class Computed:
     """A formula in each entry's positions. It names axes by number, so indices may change."""
 
     formula: Formula
+    # Python takes 2 and 2.0 to be equal, but only whole numbers stay exact.
+    types: tuple[type, ...] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # A zero's sign would pick the side of a branch cut, and is lost in printing.
+        terms = tuple(map(without_negative_zeros, self.formula.terms))
+        parts = [part for t in terms for part in (t.values if isinstance(t, Table) else [t])]
+        object.__setattr__(self, "formula", Formula(terms))
+        object.__setattr__(self, "types", tuple(map(type, parts)))
 
     @property
     def has_complex(self) -> bool:
