@@ -33,8 +33,8 @@ def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
         is_explained = partial(
             trials.is_explained, cuts, first, mismatch, patience == rounds[-1][1]
         )
-        if mismatch > TUNING.explained:  # the data have no such structure
-            break
+        if mismatch > TUNING.explained:  # none has the data's structure
+            continue
         run.effort = max(run.effort, TUNING.effort * goal.is_exact)
         while run.spent < TUNING.stage_share * run.effort and not run.is_late:
             most, limit = min(TUNING.contending * size_to_beat(run), goal.budget), patience
@@ -86,7 +86,7 @@ class _Trials:
         for fit in filter(self._goal.is_reached, (self._run.best, *self.fits.values())):
             own = cuts.mismatch_of(fit.network)
             is_small = fit.parameters <= TUNING.small_enough * (first.num_parameters or 0)
-            is_better = 2 * own + _MARGIN / 10 < min(mismatch, TUNING.explained)
+            is_better = is_last and 2 * own + _MARGIN / 10 < min(mismatch, TUNING.explained)
             if is_better or (
                 is_small and own <= is_last * min(mismatch, TUNING.explained) + _MARGIN
             ):

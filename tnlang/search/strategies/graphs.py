@@ -16,6 +16,7 @@ from tnlang.ir import Network
 from tnlang.search.cuts import CutRanks
 from tnlang.search.strategies import seeds
 
+_LEAST_EVIDENCE = 256
 _STEPS_UPHILL, _MOST_STEPS, _KEPT_PER_STEP = 4, 60, 10
 
 
@@ -30,7 +31,7 @@ class Graphs:
         inside = (np.arange(1 << order)[:, None] >> np.arange(order) & 1) @ self._holds.T
         self._crossings = np.minimum(inside, self._degrees - inside).astype("f")
         self._common = self._holds @ self._holds.T
-        self._units = np.eye(len(self._sites), dtype=np.int16)
+        self._units = np.eye(len(self._sites), dtype=np.int32)
 
         pairs = list(itertools.combinations(range(order), 2))
         self._information = np.zeros((order, order))
@@ -64,7 +65,8 @@ class Graphs:
         size = np.exp(logs @ self._holds + self._cuts.leg_sizes).sum(axis=1) + junctions
         surprise = logs @ ((self._degrees - 1) * (1 - self._affinities))
         self.work += 3e5 + 12 * len(graphs) * len(self._crossings)
-        return 2 * mismatch + np.log(size) + surprise, mismatch / len(self._crossings)
+        weight = max(2, _LEAST_EVIDENCE / len(self._crossings))  # few legs have few cuts to tell
+        return weight * mismatch + np.log(size) + surprise, mismatch / len(self._crossings)
 
     def _descended(self, ranks: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Step to the best neighbour not yet visited, until a few steps bring nothing better."""
@@ -109,7 +111,7 @@ class Graphs:
         """As many edges as legs, where the mutual information is highest."""
         draws = self._affinities + noise * self._rng.standard_normal(len(self._sites))
         edges = np.argsort(np.where(self._degrees == 2, -draws, np.inf))[: len(self._cuts.legs)]
-        return 1 + self._units[edges].sum(axis=0, dtype=np.int16)
+        return 1 + self._units[edges].sum(axis=0, dtype=np.int32)
 
     def _ring(self) -> np.ndarray:
         """A ring in which each leg follows one that it shares much with."""
@@ -119,7 +121,7 @@ class Graphs:
         while left:
             tour.append(left.pop(int(information[tour[-1], left].argmax())))
         edges = [self._number[frozenset(pair)] for pair in itertools.pairwise([*tour, tour[0]])]
-        return 1 + self._units[edges].sum(axis=0, dtype=np.int16) * np.int16(
+        return 1 + self._units[edges].sum(axis=0, dtype=np.int32) * np.int32(
             self._rng.integers(1, 4)
         )
 
