@@ -66,3 +66,8 @@ def test_init_shows_where_a_peak_is(format_):
     init = {name: np.eye(30)[at].reshape(sizes) for (name, sizes), at in pairs}
     function = tn.Function(lambda i: 7.0 * (i == peak).all(axis=1), shape)
     assert tn.fit(function, net, init=init).at([peak]) == pytest.approx([7])
+
+
+def test_every_entry_is_checked_once_half_are_known():
+    disc = 1.0 * (((np.indices((256, 256)) - 127.3) ** 2).sum(axis=0) < 100**2)
+    assert error_of(tn.search(sampled(disc), tol=1e-6, seed=2), disc) < 1e-6

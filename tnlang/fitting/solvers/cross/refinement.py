@@ -16,6 +16,7 @@ from tnlang.fitting.solvers.cross.checks import (
     fresh_sample,
     misfits,
     nudged,
+    uniform_sample,
     worst_known,
 )
 from tnlang.fitting.solvers.cross.interpolation import Cross
@@ -131,6 +132,10 @@ class Refinement:
     def _likely_misfits(self, worst: np.ndarray) -> np.ndarray:
         """Where to look before stopping, given the sample's positions from the worst down."""
         (tensor, _, sample, _), calls, rng = self.latest, self._calls, self._rng
+        total, seen = math.prod(calls.function.shape), calls.function.calls
+        # Certainty is worth as many calls again.
+        if total - seen <= min(seen, calls.left):
+            return uniform_sample(calls, total, rng).positions
         # After a miss more are likely, and zeros say nothing of the entries near them.
         is_hard = self._misses or np.mean(sample.values == 0) > _MANY_ZEROS
         count = max(tensor.parameters, _LEAST_HARD_LOOK) if is_hard else len(worst) // 4
