@@ -115,13 +115,15 @@ def test_sparse_counts_have_the_loss_of_the_dense_ones(make):
     check_gradient(objective, net, inputs, is_squared=True)
 
 
-def test_counts_in_a_tensor_too_large_to_form():
+@pytest.mark.parametrize("many_nonzeros", [1000, 10**6])
+def test_counts_in_a_tensor_too_large_to_form(many_nonzeros, monkeypatch):
+    monkeypatch.setattr("tnlang.fitting.shrinking._MANY_NONZEROS", many_nonzeros)
     shape, rng = (3000,) * 4, np.random.default_rng(0)
     indices = np.unique(
         rng.integers(8, size=(3000, 4)) + rng.integers(2, size=(3000, 1)) * 99, axis=0
     )
     counts = tn.Entries(indices, np.ones(len(indices)), shape, unlisted="zero")
-    model = tn.fit(counts, cp(shape, 2), loss="poisson")
+    model = tn.fit(counts, cp(shape, 2), loss="poisson", restarts=1)
     assert model.sum() == pytest.approx(len(indices), rel=1e-3)
     assert model.at(indices).mean() == pytest.approx(len(indices) / 2 / 8**4, rel=0.05)
 

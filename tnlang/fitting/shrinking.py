@@ -12,7 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tnlang.fitting.driver import Fit, Observer, improve
+from tnlang.fitting.data.weighted import SparseCounts
+from tnlang.fitting.driver import Fit, Observer, Schedule, improve
 from tnlang.fitting.risks import risk_of
 from tnlang.fitting.solvers.least_squares import balanced
 from tnlang.fitting.stages import FINAL_STALL, MANY_NODES, STALL, Stages, continued
@@ -28,6 +29,8 @@ _ENDS = ("tol", "time_limit")
 # The noise that suggests a ridge cannot be told from a model that explains nothing yet.
 _SWEEPS_UNSHRUNK = 3
 _SWEEPS_PER_RUNG = 100
+# With this many nonzero counts, so many starts are first fitted to this share of them.
+_MANY_NONZEROS, _SCOUTS, _SCOUTED, _SCOUTING_SWEEPS, _LIFT = 200_000, 6, 0.04, 4, 0.03
 
 
 class ShrinkingStages(Stages):
@@ -41,8 +44,12 @@ class ShrinkingStages(Stages):
         return None
 
     def from_start(self, observe: Observer | None, number: int) -> Fit:
-        start = self._drawn(np.random.default_rng([self.seed, number]), number)
-        return self.improved(start, observe)
+        data, rng = self.objective.data, np.random.default_rng([self.seed, number])
+        is_large = isinstance(data, SparseCounts) and data.listed.observations >= _MANY_NONZEROS
+        is_scouted = is_large and not self.init
+        return self.improved(
+            self._scouted(rng) if is_scouted else self._drawn(rng, number), observe
+        )
 
     def improved(self, start: Tensor, observe: Observer | None = None) -> Fit:
         """Fit the training data from given arrays."""
@@ -69,6 +76,22 @@ class ShrinkingStages(Stages):
         objective, net, given = self.objective, self.net, {} if number else self.init
         is_positive = len(net.nodes) >= MANY_NODES and bool(objective.nonnegative or number % 2)
         return self._with_signs(random_start(objective, net, rng, given, is_positive).arrays)
+
+    def _scouted(self, rng: np.random.Generator) -> Tensor:
+        """The best of several fits to a few of the counts, which find the same local minima."""
+        data, found = self.objective.data, []
+        assert isinstance(data, SparseCounts)
+        few = replace(self, objective=replace(self.objective, data=data.thinned(_SCOUTED, rng)))
+        schedule = Schedule(_SCOUTING_SWEEPS, deadline=self.deadline)
+        for _ in range(_SCOUTS):
+            fit = improve(few.objective, few._drawn(rng, 0), schedule)
+            found.append(fit)
+            if fit.reason == "time_limit":
+                break
+        arrays = min(found, key=lambda fit: fit.score).arrays
+        # The other counts lie partly where these fits have rates of zero.
+        lifted = {n: np.asarray(arrays[n] + _LIFT * arrays[n].mean()) for n in self.free}
+        return Tensor(self.net, arrays | lifted)
 
     def _with_signs(self, arrays: Arrays) -> Tensor:
         signless = self.objective.nonnegative_inputs(self.net)

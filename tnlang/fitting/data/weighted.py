@@ -74,6 +74,14 @@ class WeightedArray(ArrayData):
 
 
 class SparseCounts(SparseData):
+    def thinned(self, share: float, rng: np.random.Generator) -> SparseCounts:
+        """At most about that share of the nonzeros, with the same expected counts."""
+        coordinates, counts = self.listed.coordinates, self.listed.values
+        chances = np.minimum(counts * (share / counts.mean()), 1)
+        kept = rng.random(len(counts)) < chances
+        values = counts[kept] / chances[kept]
+        return SparseCounts(EntriesData(coordinates.compress(kept, 1), values, self.shape))
+
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         """The zeros that are held out must be listed, and then so must the others."""
         if self.observations > _MOST_LISTED:
