@@ -8,25 +8,19 @@ It needs pyttb. Run it on one BLAS thread. Every time of tnlang's includes its p
 import argparse
 import resource
 import statistics
-import time
 import warnings
 from functools import partial
 
 import numpy as np
 
 import tnlang as tn
-from benchmarks import sparse as sparse_data
 from benchmarks.datasets import gaussian_tensor
+from benchmarks.sparse import timed, topics
 from benchmarks.timing import duration, forget_plans
 from tnlang.formats import cp, ring, tucker
 
 # Errors this near count as the same, so that a peer is not charged for its last digits.
 SAME_ERROR, SAME_LOSS = 1.001, 1.0001
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
 
 
 def race(title, data, net, goal, theirs, seed, **options):
@@ -133,7 +127,7 @@ def counts(seed):
 
 
 def sparse(seed):
-    x = sparse_data.topics((2000, 3000, 4000), 1_350_000, np.random.default_rng([seed, 2]))
+    x = topics((2000, 3000, 4000), 1_350_000, np.random.default_rng([seed, 2]))
     against_cp_apr(f"{len(x.values):,} nonzeros", x, 10, seed, 25, [("mu", "sparse")])
     model, seconds = timed(tn.fit, x, ring(x.shape, 3), loss="poisson", seed=seed, time_limit=5)
     print(f"a ring of rank 3: {model.error:.5g} after {duration(seconds)}")
@@ -184,7 +178,8 @@ def estimators(seed):
             longest = max(longest, seconds * (column < 2))
         cells = " | ".join(f"{score:.3f}" for score in scores.mean(0))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(f"| {name} | {cells} | {duration(longest)} | {peak} MB |", scores[:, :2].min(0))
+        worst = scores[:, 0].min()
+        print(f"| {name} | {cells} | {worst:.3f} | {duration(longest)} | {peak} MB |")
 
 
 def main():

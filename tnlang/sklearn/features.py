@@ -9,7 +9,7 @@ from tnlang.errors import DataError
 from tnlang.fitting import product_features
 from tnlang.model.model import Model
 
-# The kth function has amplitude a / k**b. A fit learns the small ones late, and so stays smooth.
+# The kth function has amplitude a / k**b. Small ones are learnt late, so fits stay smooth.
 _AMPLITUDE, _DECAY = 0.5, 1.5
 
 

@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -121,7 +122,7 @@ class FactoredSamples(Data):
         held = held_out_samples(rows, abs(rows).max(0), self._outputs, rng)
         return (self, None) if held.all() else (self.part(~held), self.part(held))
 
-    def part(self, chosen: np.ndarray) -> FactoredSamples:
+    def part(self, chosen: Any) -> FactoredSamples:
         part = copy.copy(self)
         part.blocks = [
             Block(i, array[chosen] if SAMPLE in i else array) for i, array in self.blocks
