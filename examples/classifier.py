@@ -12,11 +12,11 @@ from tnlang.sklearn import TensorNetworkClassifier
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="use three digits and 16 pixels")
+    parser.add_argument("--quick", action="store_true", help="use three digits and 8 pixels")
     is_quick = parser.parse_args().quick
 
     X, y = load_digits(n_class=3 if is_quick else 10, return_X_y=True)
-    X = X[:, 24:40] if is_quick else X
+    X = X[:, 32:40] if is_quick else X
     train, test, known, wanted = train_test_split(X / 16, y, random_state=0)
 
     classifier = TensorNetworkClassifier(features="polynomial").fit(train, known)

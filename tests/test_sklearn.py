@@ -71,6 +71,12 @@ def test_features_learn_interactions_in_any_units(features):
     assert not hasattr(regressor, "coef_")
 
 
+def test_a_column_of_targets_gives_the_same_model():
+    X, y = make_friedman1(30, n_features=5, random_state=0)
+    flat, column = (TensorNetworkRegressor(features="fourier").fit(X, t) for t in (y, y[:, None]))
+    assert np.allclose(flat.predict(X)[:, None], column.predict(X))
+
+
 def test_a_classifier_learns_a_curved_boundary():
     X, y = make_circles(400, noise=0.1, factor=0.4, random_state=0)
     names = np.array(["out", "in"])[y]

@@ -115,7 +115,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _axes(self, net: Network | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shapes that a sample and its targets take, to meet the network's axes."""
         if self._expansion is not None:
-            return self._expansion.shape, self._target_shape
+            is_column = net is None and self._target_shape == (1,)
+            return self._expansion.shape, () if is_column else self._target_shape
         if net is None or net.open_dims or self.input_shape is not None:
             return shape_of_input(self.input_shape, self._sample_shape), self._target_shape
         sizes = self.n_features_in_, math.prod(self._target_shape)
