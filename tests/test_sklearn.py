@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from sklearn.datasets import make_circles, make_friedman1
+from sklearn.datasets import load_diabetes, make_circles, make_friedman1
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -130,3 +130,12 @@ def test_the_transformer_is_the_librarys_projection():
 def test_bad_parameters(estimator, message):
     with pytest.raises(tn.DataError, match=message):
         estimator.fit(*problem(count=5))
+
+
+def test_few_noisy_samples_do_as_well_as_a_linear_model():
+    X, y = load_diabetes(return_X_y=True)
+    train, test, known, wanted = train_test_split(X, y, random_state=12)
+    ours = TensorNetworkRegressor(features="polynomial").fit(train, known)
+    assert (
+        ours.score(test, wanted) > LinearRegression().fit(train, known).score(test, wanted) - 0.03
+    )

@@ -94,3 +94,13 @@ def test_a_time_limit_or_an_interrupt_gives_a_model():
 def test_bad_features(features, message):
     with pytest.raises(tn.DataError, match=message):
         tn.product_features(features)
+
+
+@pytest.mark.parametrize("phase", [1, 1j])
+@pytest.mark.parametrize("net", [tt((2,) * 6, 2), ring((2,) * 6, 3), cp((2,) * 6, 6)])
+def test_one_term_for_each_feature_is_the_plain_answer(net, phase):
+    x, X = with_constants(40, 6)
+    y = 1000 + phase * np.arange(6) @ x
+    model = tn.fit(tn.Samples(X[:30], y[:30]), net, weights=np.arange(1, 31), restarts=0)
+    assert model.history[-1].change == "one term for each feature"
+    np.testing.assert_allclose(model.predict(X[30:]), y[30:], rtol=1e-10)

@@ -12,11 +12,23 @@ import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem
 from tnlang.fitting.data.factored import feature_matrices
+from tnlang.model.simple_form import SimpleForm
 from tnlang.model.tensor import Arrays, squared_norm
 
 # A feature vector counts as having a constant part if the rest has at most this mean square.
 _MOST_VARIATION = 0.25
 _NOISE = 0.1
+
+
+def constant_parts(form: SimpleForm) -> Arrays:
+    """For each leg, the mix of its features that is nearest to 1; empty unless all are near it."""
+    constants = {}
+    for name in feature_matrices(form):
+        leg, features = form.network.node_by_name[name].indices[1], form.constants[name]
+        constants[leg] = np.linalg.lstsq(features, np.ones(len(features)), 1e-8)[0]
+        if squared_norm(features @ constants[leg] - 1) > _MOST_VARIATION * len(features):
+            return {}
+    return constants
 
 
 def neutral_start(problem: ObservedProblem, size: float, rng: np.random.Generator) -> Arrays | None:
@@ -25,14 +37,8 @@ def neutral_start(problem: ObservedProblem, size: float, rng: np.random.Generato
     None unless the samples are products of vectors that each have a constant part.
     """
     form, net = problem.form, problem.form.network
-    constants = {}
-    if not (factors := feature_matrices(form)):
+    if not (constants := constant_parts(form)):
         return None
-    for name in factors:
-        indices, features = net.node_by_name[name].indices, form.constants[name]
-        constants[indices[1]] = np.linalg.lstsq(features, np.ones(len(features)), 1e-8)[0]
-        if squared_norm(features @ constants[indices[1]] - 1) > _MOST_VARIATION * len(features):
-            return None
     outputs = {leg for axis in net.output for leg in axis}
     names = [name for name, (source, _) in form.sources.items() if name == source]
     # This node reads the result off the bonds.

@@ -15,7 +15,7 @@ from tnlang.fitting.objective import Objective
 from tnlang.fitting.starts import drawn_arrays, random_start
 from tnlang.ir import Network
 from tnlang.model.simple_form import simple_form
-from tnlang.model.tensor import Tensor
+from tnlang.model.tensor import Arrays, Tensor
 
 BIASES = "mean and biases"
 _ENTRIES_PER_PARAMETER, _SWEEPS = 10, 20
@@ -46,16 +46,29 @@ def holding(
     objective: Objective, net: Network, biases: Biases, rng: np.random.Generator | None = None
 ) -> Tensor | None:
     """The biases, written into a network of free inputs. With `rng`, spare ranks are drawn."""
-    form = simple_form(net)
-    if len(form.sources) > len(objective.free(net)) or any(map(np.ndim, form.constants.values())):
+    if not can_hold(objective, net):
         return None
+    form = simple_form(net)
     embedding = as_sum(form.network, biases) or as_product(form.network, biases)
-    arrays, first = embedding.arrays, form.network.nodes[0].name
+    arrays = embedding.arrays
     if rng is not None:
         drawn = form.spread(drawn_arrays(objective, net, rng, {}))
         arrays = with_spare_values_drawn(form.network, embedding, biases, drawn)
-    arrays[first] = arrays[first] / math.prod([scale.item() for scale in form.constants.values()])
-    return Tensor(net, form.collect(arrays, form.sources))
+    return from_simple(net, arrays)
+
+
+def can_hold(objective: Objective, net: Network) -> bool:
+    """Whether each node has a free array of its own, so that any can be written into it."""
+    form = simple_form(net)
+    is_free = len(form.sources) <= len(objective.free(net))
+    return is_free and not any(map(np.ndim, form.constants.values()))
+
+
+def from_simple(net: Network, arrays: Arrays) -> Tensor:
+    """The tensor that the arrays of its simple form make without the network's scale."""
+    form = simple_form(net)
+    first, scale = form.network.nodes[0].name, math.prod(form.constants.values())
+    return Tensor(net, form.collect(arrays | {first: arrays[first] / scale}, form.sources))
 
 
 def _nearest(objective: Objective, net: Network, biases: Biases, deadline: float) -> Tensor:

@@ -40,7 +40,7 @@ class ShrinkingStages(Stages):
     def sweep_cost(self) -> float:
         return self.objective.sweep_cost(self.net)
 
-    def plain_answer(self) -> None:
+    def plain_answer(self) -> Fit | None:
         return None
 
     def from_start(self, observe: Observer | None, number: int) -> Fit:

@@ -25,7 +25,7 @@ from tnlang.model.model import Model
 from tnlang.model.simple_form import SAMPLE, SimpleForm, network_of, separate, simple_form
 from tnlang.model.tensor import Tensor, in_double, squared_norm, unit_of
 
-_FACTOR = "<factor "
+_FACTOR, WEIGHTS = "<factor ", "<weights>"
 
 
 def product_features(features: Sequence[ArrayLike]) -> Model:
@@ -92,7 +92,7 @@ class FactoredSamples(Data):
         if self._roots is not None:
             held = tuple([leg for axis in host.output[order:] for leg in axis])
             roots = self._roots.reshape(-1, *[host.extents[leg] for leg in held])
-            blocks["<weights>"] = Block((SAMPLE, *held), roots)
+            blocks[WEIGHTS] = Block((SAMPLE, *held), roots)
         nodes = [*host.nodes, *[Node(name, separate(b.indices)) for name, b in blocks.items()]]
         extents = extents_of(blocks.values()) | dict(host.extents)
         form = replace(
