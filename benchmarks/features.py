@@ -52,7 +52,11 @@ FEATURES = [
         None,
     ),
     ("Fit a ring, 120,000 entries", lambda d: tn.fit(d.x, d.ring), "fit x.npy ring.tn"),
-    ("Complete from 24,000 entries", lambda d: tn.fit(d.entries, d.ring), "fit x.tns ring.tn"),
+    (
+        "Complete from 24,000 entries",
+        lambda d: tn.fit(d.entries, d.ring),
+        "fit x.tns ring.tn --unlisted missing",
+    ),
     (
         "Regress on 1,000 samples",
         lambda d: tn.fit(d.samples, d.weight),
