@@ -1,6 +1,6 @@
 """`tn.search` on sampled functions, beside teneva's cross with its cache.
 
-    python benchmarks/functions.py [--others] [--no-peer] [--seed N] [PATTERN ...]
+    python -m benchmarks.functions [--others] [--no-peer] [--seed N] [PATTERN ...]
 
 teneva is given long axes as binary digits, and a complex function as one more axis of two parts. It
 stops as soon as it is within `tol` on entries that cost it no calls, and is then rounded as far as
@@ -14,9 +14,9 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
-from function_problems import OTHERS, PROBLEMS
 
 import tnlang as tn
+from benchmarks.function_problems import OTHERS, PROBLEMS
 
 TOLERANCES = (1e-4, 1e-8, 1e-12)
 MOST_PEER_CALLS = 500_000

@@ -61,7 +61,8 @@ class Einsum:
     """One application of a projection, as the peers see it."""
 
     def __init__(self, rp, x):
-        net, arrays = batches(x)[0][1] if isinstance(x, list) else as_operand(x)
+        operand = batches(x)[0][1] if isinstance(x, list) else as_operand(x)
+        net, arrays = operand.network, operand.arrays
         self.inputs = [arrays[node.name] for node in net.nodes]
         net = contract(net, range(len(net.shape))[-len(rp.shape) :], rp.network)
         self.cores = [constant_array(net, node) for node in net.nodes[len(self.inputs) :]]
