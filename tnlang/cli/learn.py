@@ -29,13 +29,6 @@ if TYPE_CHECKING:
 _MOST_ROWS = 20
 
 
-def _axes(text: str) -> list[int]:
-    try:
-        return [int(word) for word in text.split(",")]
-    except ValueError:
-        raise ValueError(f"{text!r} is not a list of axes such as 0,1") from None
-
-
 _output = options.output(".npz", help="Save the model.")
 _features = click.option(
     "--features", metavar="FILE", help="Regress: these are the samples X, and DATA is their Y."
@@ -66,7 +59,10 @@ _ridge = click.option(
     help="A fixed penalty on the arrays, in place of the learnt prior.",
 )
 _smooth = click.option(
-    "--smooth", type=_axes, metavar="AXES", help="Axes with alike neighbours, from 0, such as 0,1."
+    "--smooth",
+    type=options.parse_axes,
+    metavar="AXES",
+    help="Axes with alike neighbours, from 0, such as 0,1.",
 )
 _loss = click.option(
     "--loss",

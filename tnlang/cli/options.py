@@ -37,6 +37,13 @@ def parse_size(text: str) -> int:
     return int(float(number) * (1024 if binary else 1000) ** power)
 
 
+def parse_axes(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of axes such as 0,1") from None
+
+
 def _einsum_path(text: str) -> Any:
     try:
         return ast.literal_eval(text)

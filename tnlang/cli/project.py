@@ -11,13 +11,6 @@ from tnlang import io
 from tnlang.cli import options
 
 
-def _axis_numbers(text: str) -> tuple[int, ...]:
-    try:
-        return tuple(map(int, text.split(",")))
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a list of axes such as 1,2,3") from None
-
-
 @click.command()
 @click.argument("data")
 @click.option("-k", type=click.IntRange(min=1), required=True, help="How many numbers to keep.")
@@ -34,7 +27,7 @@ def _axis_numbers(text: str) -> tuple[int, ...]:
 )
 @click.option(
     "--axes",
-    type=_axis_numbers,
+    type=options.parse_axes,
     metavar="A,B,...",
     help="Project only these axes, counted from 0; the others lead in the result.",
 )
