@@ -16,6 +16,10 @@ class Tuning:
     # The effort for data of `usual_entries` or more. Smaller data get less.
     effort: float = 22 * SECOND
     usual_entries: int = 45_000
+    share_after_floor: float = 0.75
+    # A larger model of factored legs gets more in proportion, up to so many times as much.
+    usual_parameters: int = 5000
+    most_times_effort: float = 4
     longest_fit: float = 2 * SECOND
     # No edge is added that makes a sweep take longer than this, and twice as long as before.
     longest_sweep: float = 0.03 * SECOND

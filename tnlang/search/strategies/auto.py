@@ -28,8 +28,7 @@ from tnlang.search.tuning import TUNING
 
 def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
     """Search over the legs of `spec`. `start` is the spec itself, fitted, if a person wrote it."""
-    goal, share = run.task.goal, min(math.prod(spec.shape) / TUNING.usual_entries, 1)
-    run.effort = run.spent + TUNING.effort * max(math.sqrt(share), 0.05)
+    goal, run.effort = run.task.goal, run.spent + _effort_for(spec)
     # The spec goes first, so that it is not rewritten for a model that is merely as good.
     own = [] if start is None else [_settled_spec(run, _with_factored_legs(start, may_factor))]
     if any(run.task.frozen):
@@ -38,6 +37,7 @@ def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
         models, nets = _seeds_of_array(run, spec, may_factor, may_pad=start is None)
     else:
         models = sorted(floor_by_fitting(run, spec, may_factor), key=goal.promise)[:2] or [run.best]
+        _keep_effort_after_floor(run, spec)
         nets = [spec, *[factored(spec, each) for each in even_factorings(spec) * may_factor]]
     if not models or is_smoothed(run.best):
         return
@@ -58,6 +58,16 @@ def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
         settle(run, run.best, goal)
 
 
+def _effort_for(spec: Network) -> float:
+    share = min(math.prod(spec.shape) / TUNING.usual_entries, 1)
+    return TUNING.effort * max(math.sqrt(share), 0.05)
+
+
+def _keep_effort_after_floor(run: Run, spec: Network) -> None:
+    """On large or incomplete data, the fixed formats alone can take it all."""
+    run.effort = max(run.effort, run.spent + TUNING.share_after_floor * _effort_for(spec))
+
+
 def _settled_spec(run: Run, start: Fit) -> Fit:
     """The author's network at the goal, by its own bonds alone unless others do better."""
     goal, own = run.task.goal, partial(_among, bond_sites(run.task.frozen, start.network))
@@ -71,9 +81,14 @@ def _seeds_of_array(
     """Models to improve and legs to grow new ones over; or neither, if nothing promises a gain."""
     trees, goal = Trees(run, spec), run.task.goal
     whole, best = floor_of_array(run, spec, trees)
+    _keep_effort_after_floor(run, spec)
     finer = _finer_trees(run, spec, trees.threshold, whole, may_pad) if may_factor else {}
     if len(seeds.long_legs(spec)) <= 2 and not finer:  # the SVD is the best that a matrix can have
         return [], []
+    if goal.is_lossy and TUNING.detour * run.best.parameters < best.parameters:
+        # Factoring has shown that there is much to gain, and a large model is slow to grow.
+        times = min(run.best.parameters / TUNING.usual_parameters, TUNING.most_times_effort)
+        run.effort = max(run.effort, times * _effort_for(spec))
     models = [_with_factored_legs(best, may_factor)]
     models += sorted(finer.values(), key=goal.promise)[:1]
     run.task = replace(run.task, cuts=cut_ranks(trees.spectra, spec, goal.tol))

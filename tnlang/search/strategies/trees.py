@@ -24,6 +24,8 @@ from tnlang.search.tuning import TUNING
 Kind = Literal["the best tree", "a train", "a Tucker core"]
 
 _LEAST_THRESHOLD, _MOST_RETREATS = 1e-32, 4
+# A tree this many times too large is not worth the time and memory of trimming it.
+_MOST_TRIMMED = 100
 
 
 class Trees:
@@ -47,6 +49,8 @@ class Trees:
         """
         run, goal, threshold, retreats = self._run, self._run.task.goal, self.threshold, 0
         while (tensor := self._split_up(kind, threshold, most)) is not None:
+            if tensor.parameters > _MOST_TRIMMED * most:
+                break
             tree = run.record(run.judge(tensor, f"start from {kind}"))
             is_far_over = tree.parameters > TUNING.detour * goal.budget
             if kind == "the best tree" and is_far_over and retreats < _MOST_RETREATS:
