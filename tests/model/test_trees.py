@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from tests.model.samples import dense, drawn, gross, models, pairs, relative, shapes, trees
 from tnlang import Model
 from tnlang.formats import cp, grid, tt, tucker
-from tnlang.model.conversion import tree_of_array, tree_of_tensor
 from tnlang.model.gauges import orthogonalised
 from tnlang.model.norms import distance, unit_tensor
 from tnlang.model.tensor import Tensor
+from tnlang.model.tree_svd import tree_of_array, tree_of_tensor
 
 RNG = np.random.default_rng(0)
 
@@ -57,7 +57,7 @@ def test_distance_is_that_of_the_dense_tensors(pair):
 
 
 def test_distance_claims_only_what_inner_products_resolve(monkeypatch):
-    monkeypatch.setattr("tnlang.model.conversion.MOST_WORK", 0)
+    monkeypatch.setattr("tnlang.model.tree_svd.MOST_WORK", 0)
     model = drawn(grid((10,) * 9, 2))
     for change, is_resolved in ((1e-3, True), (1e-11, False)):
         near = model.arrays | {(name := min(model.arrays)): model.arrays[name] * (1 + change)}

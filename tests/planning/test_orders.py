@@ -11,16 +11,16 @@ from scipy.sparse import csr_array
 
 from benchmarks.networks import independent_sets, lattice, network, regular_graph
 from tests.strategies import networks
-from tnlang.planning.annealing import anneal
 from tnlang.planning.budget import Meter
 from tnlang.planning.contraction import lower
-from tnlang.planning.dissection import _cut, dissect
-from tnlang.planning.elimination import eliminate
-from tnlang.planning.exhaustive import best_orders
-from tnlang.planning.greedy import greedy, sweep
-from tnlang.planning.random_greedy import random_greedy
+from tnlang.planning.orders.annealing import anneal
+from tnlang.planning.orders.dissection import _cut, dissect
+from tnlang.planning.orders.elimination import eliminate
+from tnlang.planning.orders.exhaustive import best_orders
+from tnlang.planning.orders.greedy import greedy, sweep
+from tnlang.planning.orders.random_greedy import random_greedy
+from tnlang.planning.orders.trials import GaveUp, Trial
 from tnlang.planning.tree import Tree
-from tnlang.planning.trials import GaveUp, Trial
 
 METHODS = [
     greedy,

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import tnlang as tn
 from benchmarks.networks import EASY, lattice, on_vertices
 from tests.strategies import networks
-from tnlang.planning import budget, order
+from tnlang.planning import budget
 from tnlang.planning.contraction import lower
+from tnlang.planning.orders import search
 from tnlang.planning.planner import Request, fastest_plan
 from tnlang.planning.slicing import chunk_size
 
@@ -86,10 +87,10 @@ def test_a_hopeless_network_is_refused_and_searched_only_once():
         for a in 1..40 { edge e[a, a+1..40] : 2 }
         for n in 1..40 { node T[n](e[1..n-1, n], e[n, n+1..40]) }
     """)
-    searches = order._search.cache_info().misses
+    searches = search._search.cache_info().misses
     with pytest.raises(tn.LimitError, match="flops"):
         tn.compile(net)
-    assert order._search.cache_info().misses == searches + 1
+    assert search._search.cache_info().misses == searches + 1
 
 
 @pytest.mark.parametrize("effort", [1, None])

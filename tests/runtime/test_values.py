@@ -15,8 +15,8 @@ from tnlang.planning.planner import build_plan
 from tnlang.runtime import Memo, kernel
 from tnlang.runtime.executable import Executable
 from tnlang.runtime.gradients import Differentiator
-from tnlang.runtime.quick_checks import no_quick_check
-from tnlang.runtime.range_check import RangeCheck
+from tnlang.runtime.guard.quick_checks import no_quick_check
+from tnlang.runtime.guard.range_check import RangeCheck
 from tnlang.runtime.sized import Options, SizedNetwork
 
 

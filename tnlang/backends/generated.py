@@ -21,7 +21,7 @@ from tnlang.planning import costs
 from tnlang.planning.buffers import ALIGNMENT
 from tnlang.planning.contraction import Layout
 from tnlang.planning.plan import Plan
-from tnlang.planning.steps import Step, Tensor, fuse_runs, run_of
+from tnlang.planning.steps import Step, Value, fuse_runs, run_of
 
 _LARGEST_FLAT_GATHER = 256
 _SMALLEST_LOOPED_SUM = 12  # elements in each turn
@@ -147,7 +147,7 @@ class _Writer:
 
     def positions(self, source: Layout, result: Layout) -> NDArray[np.intp]:
         """Where each entry of a copy comes from."""
-        call = to_call(self.plan.piece, Step((Tensor(0, source),), Tensor(1, result)))
+        call = to_call(self.plan.piece, Step((Value(0, source),), Value(1, result)))
         entries = np.arange(self.plan.piece.size(source))
         return function_for(call.instruction, NUMPY)(entries, entries).reshape(-1)
 

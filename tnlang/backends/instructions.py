@@ -7,7 +7,7 @@ from string import ascii_letters
 from typing import Literal, NamedTuple
 
 from tnlang.planning.contraction import Contraction, Layout
-from tnlang.planning.steps import Matrices, Step, Tensor, fuse_runs
+from tnlang.planning.steps import Matrices, Step, Value, fuse_runs
 
 # `dot` is three times quicker to call than `matmul`, but clears its output first.
 LARGEST_DOT_RESULT = 4096
@@ -69,7 +69,7 @@ def _matrix_product(contraction: Contraction, step: Step, matrices: Matrices) ->
     (left, right), result = step.operands, step.result
     if rows and result.layout[-1] == rows[-1] and columns:  # BLAS writes row-major
         left, right, rows, columns = right, left, columns, rows
-    tensors: tuple[Tensor, ...] = (left, right, result)
+    tensors: tuple[Value, ...] = (left, right, result)
     loops: list[Layout] = []
     if len(result.layout) > len(rows) + len(columns):
         looped = [label for label in result.layout if label not in rows and label not in columns]

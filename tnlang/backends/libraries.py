@@ -14,7 +14,7 @@ from tnlang.backends.base import Array
 from tnlang.backends.instructions import LARGEST_DOT_RESULT, Instruction
 from tnlang.errors import DataError
 from tnlang.extras import needs_extra
-from tnlang.planning.backend import OTHER_LIBRARY, BackendCosts, numpy_backend
+from tnlang.planning.backend_costs import OTHER_LIBRARY, BackendCosts, numpy_backend
 
 Product = Callable[[Array, Array], Array]  # one of a single operand ignores the second
 

@@ -23,11 +23,11 @@ from tnlang.fitting.solvers.cross.run import CrossRun
 from tnlang.fitting.stopping import OutOfTime
 from tnlang.fitting.targets import Function
 from tnlang.ir import Network
-from tnlang.model.conversion import tree_of_tensor
 from tnlang.model.intake import input_arrays
 from tnlang.model.model import Model, Step, with_shapes
 from tnlang.model.rounding import rounded
 from tnlang.model.tensor import Tensor
+from tnlang.model.tree_svd import tree_of_tensor
 from tnlang.model.trees import Tree, as_tree
 from tnlang.progress import ProgressCallback
 from tnlang.syntax import NetworkLike, as_network

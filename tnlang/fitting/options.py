@@ -19,7 +19,7 @@ from tnlang.model.intake import as_floats, check_number
 from tnlang.model.simple_form import simple_form
 from tnlang.model.tensor import Arrays
 from tnlang.runtime.executors import check_executor
-from tnlang.runtime.magnitudes import largest
+from tnlang.runtime.guard.magnitudes import largest
 
 _MOST_DECADES = 50
 _WORKING_COPIES = 10

@@ -21,10 +21,10 @@ from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR
 from tnlang.fitting.starts import random_start, spectral_start
 from tnlang.ir import Network
-from tnlang.model.conversion import tree_of_array, tree_of_tensor
 from tnlang.model.model import Step
 from tnlang.model.simple_form import is_tree, simple_form
 from tnlang.model.tensor import Arrays, Tensor
+from tnlang.model.tree_svd import tree_of_array, tree_of_tensor
 
 STALL, FINAL_STALL, _ROUNDING = 1e-3, 5e-5, 1e-13
 # The hot stage of sampling is longer where observations are scarce, and sweeps are cheap.

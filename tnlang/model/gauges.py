@@ -19,13 +19,13 @@ from tnlang.model.blocks import (
     with_arrays,
     with_ranks_of,
 )
-from tnlang.model.conversion import padded
 from tnlang.model.editing import plain
 from tnlang.model.magnitudes import as_float, magnitude, shifted, times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.svd import balanced_pair, leading_vectors
 from tnlang.model.sweeps import Sweep, swept
 from tnlang.model.tensor import Tensor, in_double, unit_of
+from tnlang.model.tree_svd import padded
 from tnlang.model.trees import as_tree
 from tnlang.model.unfolding import common, fold, others, own_legs, size_of, unfold
 from tnlang.model.unformed import terms_of

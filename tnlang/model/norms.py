@@ -15,13 +15,13 @@ import numpy as np
 
 from tnlang.ir import Network, Node
 from tnlang.model.arithmetic import conjugated, contracted, scaled
-from tnlang.model.conversion import MOST_DENSE, laid_on, work_of
 from tnlang.model.editing import plain
 from tnlang.model.magnitudes import magnitude, moderate, square_root, times
 from tnlang.model.simple_form import legs_of, network_of, separate
 from tnlang.model.sites import Sites
 from tnlang.model.sweeps import Sweep, swept
 from tnlang.model.tensor import Tensor, in_double, squared_norm
+from tnlang.model.tree_svd import MOST_DENSE, laid_on, work_of
 from tnlang.model.trees import as_tree
 from tnlang.model.unformed import in_layers, terms_of
 from tnlang.model.values import scaled_value

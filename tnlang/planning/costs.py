@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import groupby
 
-from tnlang.planning.backend import BackendCosts
+from tnlang.planning.backend_costs import BackendCosts
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.steps import Step, fuse_runs, run_of
 from tnlang.planning.tree import Tree

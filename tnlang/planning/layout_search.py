@@ -14,10 +14,10 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tnlang.planning import costs
-from tnlang.planning.backend import BackendCosts
+from tnlang.planning.backend_costs import BackendCosts
 from tnlang.planning.contraction import Layout
-from tnlang.planning.layouts import leaf_layout
-from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
+from tnlang.planning.layout_rules import leaf_layout
+from tnlang.planning.steps import Matrices, Step, StepList, Value, run_of
 from tnlang.planning.tree import Tree
 
 _LARGEST_TINY_PRODUCT = 1024
@@ -80,7 +80,7 @@ class _Search:
         for product in reversed(products):
             chosen.update({factor.tensor: factor.origin for factor in chosen[product].factors})
         steps = StepList(len(self.contraction.operands))
-        tensors = [Tensor(slot, layout) for slot, layout in enumerate(self.contraction.operands)]
+        tensors = [Value(slot, layout) for slot, layout in enumerate(self.contraction.operands)]
         for product in products:
             _, layout, readings, matrices, _ = chosen[product]
             factors = [
@@ -91,7 +91,7 @@ class _Search:
 
     def _reduced(self, operand: int, layout: Layout) -> _Choice:
         reduced = leaf_layout(self.tree, operand, layout)
-        step = Step((Tensor(operand, layout),), Tensor(-1, reduced))
+        step = Step((Value(operand, layout),), Value(-1, reduced))
         time = reduced != layout and costs.step_time(self.contraction, step, self.backend)
         return _Choice(self._share(operand) * time, reduced)
 

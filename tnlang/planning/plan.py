@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tnlang.planning import costs
-from tnlang.planning.backend import BackendCosts
+from tnlang.planning.backend_costs import BackendCosts
 from tnlang.planning.buffers import assign_offsets
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.reverse import Reverse

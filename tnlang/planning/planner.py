@@ -11,17 +11,17 @@ from operator import attrgetter
 from tnlang.errors import LimitError
 from tnlang.memory import format_bytes, format_count
 from tnlang.planning import slicing
-from tnlang.planning.backend import BackendCosts
+from tnlang.planning.backend_costs import BackendCosts
 from tnlang.planning.budget import Meter, tuning_budget
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.costs import LARGEST, tree_time
+from tnlang.planning.layout_rules import lay_out
 from tnlang.planning.layout_search import search_layouts
-from tnlang.planning.layouts import lay_out
-from tnlang.planning.order import adapted, find_orders
+from tnlang.planning.orders.search import adapted, find_orders
+from tnlang.planning.orders.trials import pass_work
 from tnlang.planning.plan import Plan
 from tnlang.planning.reverse import reverse
 from tnlang.planning.tree import Order, Tree, depth_first
-from tnlang.planning.trials import pass_work
 
 MOST_SLICES = 2**22
 _LAYOUT_SEARCH = 30e3  # nanoseconds of planning, per label of each product and unit of beam

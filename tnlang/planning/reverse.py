@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tnlang.planning.steps import Matrices, Step, StepList, Tensor, split_steps
+from tnlang.planning.steps import Matrices, Step, StepList, Value, split_steps
 
 
 class Reverse(NamedTuple):
@@ -18,7 +18,7 @@ class Reverse(NamedTuple):
 
 def reverse(forward: Sequence[Step], wanted: Collection[int]) -> Reverse:
     last = forward[-1].result
-    cotangent = Tensor(last.slot + 1, last.layout)
+    cotangent = Value(last.slot + 1, last.layout)
     steps = StepList(cotangent.slot + 1)
     _, active_steps = split_steps(forward, wanted)
     active = {*wanted, *(step.result.slot for step in active_steps)}
@@ -33,7 +33,7 @@ def reverse(forward: Sequence[Step], wanted: Collection[int]) -> Reverse:
     return Reverse(cotangent.slot, tuple(steps.steps), {n: derivative[n].slot for n in wanted})
 
 
-def _pull(steps: StepList, step: Step, position: int, cotangent: Tensor) -> Tensor:
+def _pull(steps: StepList, step: Step, position: int, cotangent: Value) -> Value:
     """Swap the step's result with one of its operands."""
     layout = step.operands[position].layout
     operands = (*step.operands[:position], cotangent, *step.operands[position + 1 :])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tnlang.planning.contraction import Contraction, Layout
 
 
-class Tensor(NamedTuple):
+class Value(NamedTuple):
     """A value and its layout. The first slots hold the contraction's operands."""
 
     slot: int
@@ -29,8 +29,8 @@ class Step(NamedTuple):
     With `matrices` it goes to BLAS; without, it runs entry by entry.
     """
 
-    operands: tuple[Tensor, ...]
-    result: Tensor
+    operands: tuple[Value, ...]
+    result: Value
     matrices: Matrices | None = None
 
     @property
@@ -46,13 +46,13 @@ class StepList:
         self._first_slot = first_slot
 
     def add(
-        self, operands: tuple[Tensor, ...], layout: Layout, matrices: Matrices | None = None
-    ) -> Tensor:
-        result = Tensor(self._first_slot + len(self.steps), layout)
+        self, operands: tuple[Value, ...], layout: Layout, matrices: Matrices | None = None
+    ) -> Value:
+        result = Value(self._first_slot + len(self.steps), layout)
         self.steps.append(Step(operands, result, matrices))
         return result
 
-    def arrange(self, tensor: Tensor, layout: Layout) -> Tensor:
+    def arrange(self, tensor: Value, layout: Layout) -> Value:
         """The tensor in this layout, by copies and sums if it is not so already."""
         # Sums are quickest over one run of labels at a time, with the others left in place.
         while not set(layout).issuperset(source := tensor.layout):
@@ -63,13 +63,13 @@ class StepList:
             tensor = self.add((tensor,), kept)
         return tensor if tensor.layout == layout else self.add((tensor,), layout)
 
-    def present(self, tensor: Tensor, reduced: Layout, layout: Layout) -> Tensor:
+    def present(self, tensor: Value, reduced: Layout, layout: Layout) -> Value:
         """The same by way of its `reduced` layout, which a mere diagonal can pass over."""
         if tensor.layout != reduced and {*tensor.layout} != {*layout}:
             tensor = self.arrange(tensor, reduced)
         return self.arrange(tensor, layout)
 
-    def finish(self, tensor: Tensor, contraction: Contraction) -> tuple[Step, ...]:
+    def finish(self, tensor: Value, contraction: Contraction) -> tuple[Step, ...]:
         """End on a step that makes the output, so that the result is never a view of an input."""
         tensor = self.arrange(tensor, contraction.output)
         if not self.steps:

@@ -15,15 +15,15 @@ from tnlang.backends.interpreter import Interpreter, fold, plain_arithmetic
 from tnlang.backends.libraries import NUMPY, dtype_name, is_foreign, library_of, shared_library
 from tnlang.errors import LimitError
 from tnlang.runtime.conversion import Conversion, Converting
-from tnlang.runtime.extended_steps import extended_arithmetic
+from tnlang.runtime.guard.extended_steps import extended_arithmetic
+from tnlang.runtime.guard.quick_checks import QuickCheck, no_quick_check, quick_check
+from tnlang.runtime.guard.range_check import RangeCheck
+from tnlang.runtime.guard.readings import Readings, Sources
+from tnlang.runtime.guard.stretches import COTANGENT, stretches_of
 from tnlang.runtime.inputs import working_dtype
-from tnlang.runtime.quick_checks import QuickCheck, no_quick_check, quick_check
-from tnlang.runtime.range_check import RangeCheck
-from tnlang.runtime.readings import Readings, Sources
 from tnlang.runtime.signatures import LARGE_ARRAY
 from tnlang.runtime.sized import SizedNetwork
 from tnlang.runtime.slicing import Sliced
-from tnlang.runtime.stretches import COTANGENT, stretches_of
 
 _EXTENDED_COPIES = 6  # bands and exponents make an extended run hold about so many of each tensor
 _LEAST_EXTENDED_LIMIT = 2**20  # bytes; less is not worth refusing a run for

@@ -10,7 +10,7 @@ import numpy as np
 
 from tnlang.backends.base import Array, Backend, Functions, Values, Visit
 from tnlang.backends.libraries import NUMPY, Library, TracedError, library_of
-from tnlang.runtime.extended import Extended
+from tnlang.runtime.guard.extended import Extended
 
 
 class Conversion(NamedTuple):

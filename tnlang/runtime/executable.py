@@ -15,8 +15,8 @@ import numpy as np
 from tnlang.backends.base import Array, Backend, Functions, Values
 from tnlang.backends.libraries import NUMPY, TracedError
 from tnlang.runtime.assembly import Assembly
-from tnlang.runtime.extended import Extended
-from tnlang.runtime.readings import Readings
+from tnlang.runtime.guard.extended import Extended
+from tnlang.runtime.guard.readings import Readings
 from tnlang.runtime.sized import SizedNetwork
 
 # Memory is freed for an extended run if there is more than this for each step, whose code must then

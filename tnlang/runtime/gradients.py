@@ -13,9 +13,9 @@ from tnlang.backends.base import Array, Functions
 from tnlang.backends.libraries import is_foreign
 from tnlang.errors import DataError, LimitError
 from tnlang.runtime.executable import Executable
-from tnlang.runtime.extended import NO_EXPONENT, Extended
+from tnlang.runtime.guard.extended import NO_EXPONENT, Extended
+from tnlang.runtime.guard.readings import Readings
 from tnlang.runtime.inputs import as_array
-from tnlang.runtime.readings import Readings
 from tnlang.runtime.sized import SizedNetwork
 
 Pullback = Callable[[Any], dict[str, Array]]

@@ -20,8 +20,8 @@ from tnlang.progress import Progress, ProgressCallback
 from tnlang.runtime.constants import Stream
 from tnlang.runtime.conversion import Conversion
 from tnlang.runtime.executors import parallel_map
-from tnlang.runtime.extended import Extended
-from tnlang.runtime.readings import Readings
+from tnlang.runtime.guard.extended import Extended
+from tnlang.runtime.guard.readings import Readings
 
 Chunks = tuple[int, ...]  # which chunk a block is along each of a tensor's axes
 Part = tuple[Chunks, Array]

@@ -10,9 +10,9 @@ import numpy as np
 from tnlang.fitting.data.function import Calls
 from tnlang.fitting.solvers.cross.positions import Legs
 from tnlang.model.blocks import Block, blocks_of, with_arrays
-from tnlang.model.conversion import tree_of_tensor
 from tnlang.model.gauges import orthogonalised
 from tnlang.model.tensor import Tensor, unit_of
+from tnlang.model.tree_svd import tree_of_tensor
 from tnlang.model.trees import Tree
 from tnlang.model.values import entries_at
 from tnlang.transforms.rebuilding import with_ranks

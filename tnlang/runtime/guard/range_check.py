@@ -19,9 +19,9 @@ from typing import Any
 
 from tnlang.backends.base import Array, Values
 from tnlang.backends.libraries import NUMPY, TracedError
-from tnlang.runtime.magnitudes import joined, log2, norm, range_of, smallest
-from tnlang.runtime.readings import Group, Readings, Sources
-from tnlang.runtime.stretches import Stretch
+from tnlang.runtime.guard.magnitudes import joined, log2, norm, range_of, smallest
+from tnlang.runtime.guard.readings import Group, Readings, Sources
+from tnlang.runtime.guard.stretches import Stretch
 
 _RESULT = -2  # in place of a slot
 _HALF_LOG_E = math.log2(math.e) / 2

@@ -15,9 +15,9 @@ import numpy as np
 
 from tnlang.backends.base import Array, Values
 from tnlang.backends.libraries import NUMPY, Library, TracedError, dtype_name
-from tnlang.runtime.magnitudes import range_of, smallest
-from tnlang.runtime.readings import CALL, Group, Sources
-from tnlang.runtime.stretches import Stretch
+from tnlang.runtime.guard.magnitudes import range_of, smallest
+from tnlang.runtime.guard.readings import CALL, Group, Sources
+from tnlang.runtime.guard.stretches import Stretch
 
 _MOST_READ = 16 * CALL  # elements
 

@@ -7,8 +7,8 @@ import random
 
 from cotengra.pathfinders.path_basic import ContractionProcessor
 
+from tnlang.planning.orders.trials import GaveUp, Trial
 from tnlang.planning.tree import order_from_path
-from tnlang.planning.trials import GaveUp, Trial
 
 _OPERAND_WORK = 100e3
 

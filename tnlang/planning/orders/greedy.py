@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from heapq import heappop, heappush
 
-from tnlang.planning.trials import Trial
+from tnlang.planning.orders.trials import Trial
 
 _RATING_WORK = 1200  # for each possible product
 _MOST_PARTNERS = 3  # along one label, so that a crowded hyperedge costs no more than a chain

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.plan import Plan
-from tnlang.planning.steps import Step, Tensor
-from tnlang.runtime.magnitudes import range_of
+from tnlang.planning.steps import Step, Value
+from tnlang.runtime.guard.magnitudes import range_of
 
 COTANGENT = -1  # its place among the operands of a pullback
 
@@ -61,7 +61,7 @@ def stretches_of(plan: Plan, dtype: str, narrowed: Collection[int]) -> Stretches
         if size(layout) > _QUICK_LOOK / 4 and slot not in plan.whole.static
     }
 
-    def is_worth_a_look(step: Step, own: Tensor, other: Tensor) -> bool:
+    def is_worth_a_look(step: Step, own: Value, other: Value) -> bool:
         length, sibling = len(made[own.slot].factors), made[other.slot]
         if length >= longest and (length >= 2 * longest or size(own.layout) <= _QUICK_LOOK):
             return True

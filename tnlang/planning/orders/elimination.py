@@ -7,7 +7,7 @@ import math
 import random
 from collections.abc import Sequence
 
-from tnlang.planning.trials import GaveUp, Trial
+from tnlang.planning.orders.trials import GaveUp, Trial
 
 _MOST_NEIGHBOURS = 64  # summing a label with more makes a tensor that no machine holds
 _RANKING_WORK = 1500  # for each label ranked

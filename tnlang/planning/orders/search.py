@@ -13,15 +13,15 @@ from itertools import cycle, islice
 from typing import Any
 
 from tnlang.errors import LimitError
-from tnlang.planning.annealing import anneal
 from tnlang.planning.budget import USUAL_CALLS, Meter, planning_budget, tuning_budget
 from tnlang.planning.contraction import Contraction, Layout
 from tnlang.planning.costs import DOT_CALL, tree_time
-from tnlang.planning.elimination import eliminate
-from tnlang.planning.exhaustive import best_orders, exhaustive_work
-from tnlang.planning.greedy import greedy, sweep
+from tnlang.planning.orders.annealing import anneal
+from tnlang.planning.orders.elimination import eliminate
+from tnlang.planning.orders.exhaustive import best_orders, exhaustive_work
+from tnlang.planning.orders.greedy import greedy, sweep
+from tnlang.planning.orders.trials import GaveUp, Trial, pass_work
 from tnlang.planning.tree import Order, Tree
-from tnlang.planning.trials import GaveUp, Trial, pass_work
 
 _ONE_PASS = 10e3  # work for each operand
 _ELIMINATION = 30e3  # and for each label
@@ -160,8 +160,8 @@ class _Search:
         self.attempt(work, eliminate, self.rng)
         if self.best.stays_small() or self.time > _ABSURD_TIME or self.share() < _IMPORTING:
             return
-        from tnlang.planning.dissection import dissect
-        from tnlang.planning.random_greedy import random_greedy
+        from tnlang.planning.orders.dissection import dissect
+        from tnlang.planning.orders.random_greedy import random_greedy
 
         stale = 0
         by_cotengra = partial(random_greedy, most_flops=16 * sum(self.best.flops))

@@ -16,10 +16,10 @@ from tnlang.backends.base import Array
 from tnlang.backends.interpreter import plain_arithmetic
 from tnlang.backends.libraries import Library, Product, TracedError, library_of
 from tnlang.planning.contraction import Contraction, Layout
-from tnlang.planning.steps import Step, Tensor, fuse_runs
-from tnlang.runtime.extended import NO_EXPONENT, Extended
-from tnlang.runtime.magnitudes import range_of
-from tnlang.runtime.stretches import growth
+from tnlang.planning.steps import Step, Value, fuse_runs
+from tnlang.runtime.guard.extended import NO_EXPONENT, Extended
+from tnlang.runtime.guard.magnitudes import range_of
+from tnlang.runtime.guard.stretches import growth
 
 Runs = Sequence[Layout]  # the labels of each axis of an array
 
@@ -65,7 +65,7 @@ class _ExtendedStep:
             moved = operand.moved(lambda array: self.plain(array, array).reshape(-1))
             return Extended(moved.mantissa, moved.exponent)
         if len(set(source.layout)) < len(source.layout):
-            diagonal = Tensor(source.slot, tuple(dict.fromkeys(source.layout)))
+            diagonal = Value(source.slot, tuple(dict.fromkeys(source.layout)))
             for step in (Step((source,), diagonal), Step((diagonal,), result)):
                 operand = _ExtendedStep(self.library, self.contraction, step)(operand, operand)
             return operand

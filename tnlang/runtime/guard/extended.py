@@ -13,7 +13,7 @@ import numpy as np
 from tnlang.backends.base import Array
 from tnlang.backends.libraries import TracedError, dtype_name, library_of
 from tnlang.errors import RangeError
-from tnlang.runtime.magnitudes import is_complex, largest, log2, norm, range_of, smallest
+from tnlang.runtime.guard.magnitudes import is_complex, largest, log2, norm, range_of, smallest
 
 NO_EXPONENT = -(2**30)  # that of a zero, an inf or a NaN
 _NEAR_ONE = 8  # a norm within so many bits of 1 is not worth a copy to scale

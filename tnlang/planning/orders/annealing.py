@@ -11,8 +11,8 @@ import math
 import random
 from collections.abc import Iterator
 
+from tnlang.planning.orders.trials import Trial, pass_work
 from tnlang.planning.tree import Tree, order_of
-from tnlang.planning.trials import Trial, pass_work
 
 _MOST_PRODUCTS = 3000
 _MOST_BITS = 4000

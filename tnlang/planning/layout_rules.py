@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tnlang.planning.contraction import Contraction, Layout
-from tnlang.planning.steps import Matrices, Step, StepList, Tensor, run_of
+from tnlang.planning.steps import Matrices, Step, StepList, Value, run_of
 from tnlang.planning.tree import Tree
 
 _SMALLEST_LOOPED_BLOCK = 16  # elements
@@ -26,7 +26,7 @@ def lay_out(tree: Tree, broadcast: bool) -> tuple[Step, ...]:
     """Turn a tree into steps. With `broadcast`, a product may loop over one factor's own labels."""
     contraction = tree.contraction
     steps = StepList(len(contraction.operands))
-    tensors = [Tensor(slot, layout) for slot, layout in enumerate(contraction.operands)]
+    tensors = [Value(slot, layout) for slot, layout in enumerate(contraction.operands)]
     root = len(tree.labels) - 1
     for product, (one, other), summed in tree.products():
         if tree.sizes[one] < tree.sizes[other]:

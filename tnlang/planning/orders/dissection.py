@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components, dijkstra, maximum_flow
 
-from tnlang.planning.elimination import eliminate, neighbours_of_labels
-from tnlang.planning.trials import Trial
+from tnlang.planning.orders.elimination import eliminate, neighbours_of_labels
+from tnlang.planning.orders.trials import Trial
 
 Numbers = NDArray[np.intp]
 

@@ -11,7 +11,7 @@ from numpy import ndarray, vdot
 
 from tnlang.backends.base import Array, Values
 from tnlang.backends.libraries import NUMPY, Library, TracedError
-from tnlang.runtime.magnitudes import joined, log2, norm, smallest
+from tnlang.runtime.guard.magnitudes import joined, log2, norm, smallest
 
 CALL = 3000  # the elements that could be read in the time of a call
 
