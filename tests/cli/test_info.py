@@ -6,7 +6,7 @@ from hypothesis import given
 
 import tnlang as tn
 from tests.strategies import networks
-from tnlang.cli.formulas import Formulas
+from tnlang.cli.cost_formulas import Formulas
 
 
 def value_of(formula, net):

@@ -206,7 +206,7 @@ def test_a_png_that_could_not_be_read_is_refused_and_the_old_file_stays(tmp_path
 
 def test_without_matplotlib(monkeypatch):
     net = tn.load(EXAMPLES[0])
-    monkeypatch.delitem(sys.modules, "tnlang.drawing.figure", raising=False)
+    monkeypatch.delitem(sys.modules, "tnlang.drawing.picture", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert net._repr_svg_() is None
     with pytest.raises(tn.Error, match=r"pip install 'tnlang\[draw\]'"):

@@ -11,7 +11,7 @@ import click
 
 from tnlang import runtime
 from tnlang.cli import options
-from tnlang.cli.formulas import Formulas
+from tnlang.cli.cost_formulas import Formulas
 from tnlang.cli.inputs import load_spec_or_model
 from tnlang.cli.reporting import progress_bar
 from tnlang.ir import Axes, Network, with_sizes

@@ -13,7 +13,6 @@ import tnlang as tn
 from tnlang import io
 from tnlang.errors import DataError, suggestion
 from tnlang.ir import Network, bind_shapes
-from tnlang.ir.graph import family_of
 from tnlang.runtime.inputs import listed
 
 Arrays = dict[str, np.ndarray]
@@ -91,23 +90,14 @@ def read_archive(net: Network, path: str) -> Arrays:
     return _by_input(net, arrays)
 
 
-def _families(net: Network) -> dict[str, list[str]]:
-    inputs = net.inputs
-    families: dict[str, list[str]] = {}
-    for name in inputs:
-        if family_of(name) not in inputs:
-            families.setdefault(family_of(name), []).append(name)
-    return families
-
-
 def _shapes_by_name(net: Network) -> dict[str, tuple[int | None, ...]]:
     inputs = net.inputs
-    return inputs | {name: (len(m), *inputs[m[0]]) for name, m in _families(net).items()}
+    return inputs | {name: (len(m), *inputs[m[0]]) for name, m in net.input_families.items()}
 
 
 def _by_input(net: Network, arrays: Arrays) -> Arrays:
     """Take families apart. A member that is also given by itself keeps that array."""
-    families = _families(net)
+    families = net.input_families
     members: Arrays = {}
     for name in families.keys() & arrays.keys():
         if arrays[name].shape[:1] != (len(families[name]),):

@@ -12,7 +12,7 @@ from tnlang.ir import Network
 from tnlang.syntax import NetworkLike, as_network
 
 if TYPE_CHECKING:
-    from tnlang.drawing.figure import Picture
+    from tnlang.drawing.picture import Picture
     from tnlang.model import Model
 
 __all__ = ["draw", "notebook_svg", "plot_history"]
@@ -27,8 +27,8 @@ def draw(net: NetworkLike | Model, path: PathLike | None = None) -> Picture:
     With a `path` that ends in .svg, .png or .pdf, it is written there too.
     """
     with needs_extra("draw"):
-        from tnlang.drawing.figure import format_of
         from tnlang.drawing.painting import paint
+        from tnlang.drawing.picture import format_of
     if path is not None:
         format_of(path)
     # Asking for the attribute spares a command that draws a spec the import of fitting.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from tnlang.drawing.figure import Picture
+from tnlang.drawing.picture import Picture
 from tnlang.errors import DataError
 
 if TYPE_CHECKING:

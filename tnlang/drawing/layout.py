@@ -16,8 +16,8 @@ from scipy.sparse import csgraph, csr_array
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from tnlang.drawing.clashes import Points, first_clear
 from tnlang.drawing.diagram import Diagram, Link
-from tnlang.drawing.sheet import Points, first_clear
 
 Matrix = NDArray[np.float64]
 Pairs = NDArray[np.intp]

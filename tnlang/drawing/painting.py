@@ -11,11 +11,11 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch, Patch, Polygon, Rectangle
 from matplotlib.textpath import text_to_path
 
+from tnlang.drawing.clashes import Box
 from tnlang.drawing.diagram import Diagram, Kind, Vertex
-from tnlang.drawing.figure import Picture
+from tnlang.drawing.picture import Picture
 from tnlang.drawing.placing import LABEL_FONT_SIZE, NODE_FONT_SIZE, place
 from tnlang.drawing.scene import Scene
-from tnlang.drawing.sheet import Box
 
 _INK = "#22262b"
 _PAPER = "white"

@@ -14,10 +14,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from tnlang.drawing.clashes import Box, Points, Sheet, first_clear
 from tnlang.drawing.diagram import Diagram, Link, Stub, Vertex
 from tnlang.drawing.layout import Arrangement, connected_parts, lay_out
 from tnlang.drawing.scene import Scene, side_by_side
-from tnlang.drawing.sheet import Box, Points, Sheet, first_clear
 
 NODE_FONT_SIZE = 10
 LABEL_FONT_SIZE = 8

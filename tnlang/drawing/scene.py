@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from tnlang.drawing.clashes import Box, Points
 from tnlang.drawing.diagram import Vertex
-from tnlang.drawing.sheet import Box, Points
 
 _PART_GAP = 24.0
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from tnlang.errors import Span, SpecError
 from tnlang.ir import Expression, evaluate
-from tnlang.ir.names import FORMATS, split_name
+from tnlang.ir.names import FORMATS, family_of
 from tnlang.ir.printer import axes_text, content_text, expression_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec, read_spec
+from tnlang.syntax.definitions import standard_format
 from tnlang.syntax.instances import Body, call_text
-from tnlang.syntax.library import standard_format
 
 _MOST_MEMBERS_SHOWN = 12
 _WIDTH = 100
@@ -116,7 +116,7 @@ def _members(body: Body, family: str, exact: str | None, start: int) -> list[str
     declared = body.expansion.scope.declared
     if exact in declared:
         return [exact]
-    members = [name for name in declared if split_name(name)[0] == family]
+    members = [name for name in declared if family_of(name) == family]
     # In a declaration, the name means only what that one declares.
     return [name for name in members if declared[name].span.start == start] or members
 
@@ -124,11 +124,11 @@ def _members(body: Body, family: str, exact: str | None, start: int) -> list[str
 def _as_written(spec: Spec, network: tree.NamedNetwork, family: str) -> Symbol | None:
     """A name in a body that no use has declared."""
     for pattern in network.parameters:
-        if split_name(pattern.name)[0] == family:
+        if family_of(pattern.name) == family:
             return Symbol(signature(spec.text, network), pattern.span)
     for statement in tree.walk(network.body):
         for pattern in tree.declared_by(statement):
-            if split_name(pattern.name)[0] == family:
+            if family_of(pattern.name) == family:
                 written = spec.text[statement.span.start : statement.span.end]
                 return Symbol(_shortened(written), pattern.span)
     return None

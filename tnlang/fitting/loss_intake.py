@@ -27,7 +27,7 @@ from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import as_weights, check_memory
 from tnlang.fitting.targets import Entries, Samples
 from tnlang.ir import Network
-from tnlang.ir.graph import family_of
+from tnlang.ir.names import family_of
 from tnlang.model.intake import as_floats
 from tnlang.model.model import Model
 from tnlang.model.simple_form import simple_form

@@ -87,7 +87,7 @@ def _format(name: str, sizes: list[int], **values: Any) -> Network:
 def _written_out(name: str, **values: Any) -> Network:
     """A format as a spec of its own, which declares the parameters and so can be overridden."""
     # Imported here, so that a program which builds its networks itself never loads Lark.
-    from tnlang.syntax.library import standard_format
+    from tnlang.syntax.definitions import standard_format
 
     text, definition = standard_format(name)
     lines = [text[: definition.span.start].rstrip()]

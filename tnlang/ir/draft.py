@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 from tnlang.errors import SpecError
 from tnlang.ir.expressions import Expression, Formula, evaluate, replace_names
@@ -24,6 +23,7 @@ from tnlang.ir.graph import (
     Node,
     Random,
     Tie,
+    index_kind,
     replace_sizes,
 )
 from tnlang.ir.names import Names
@@ -101,16 +101,13 @@ class Draft:
         ends = Counter([index for node in self.nodes for axis in node.axes for index in axis])
         indices, loose_legs = [], []
         for name, index in self.indices.items():
-            if name in legs:
-                kind: Literal["leg", "edge", "hyperedge"] = "leg"
-                if name not in ends:
-                    loose_legs.append((name,))
-            elif name in ends:
-                kind = "edge" if ends[name] == 2 and index.kind != "hyperedge" else "hyperedge"
-            else:
+            if name not in legs and name not in ends:
                 if name not in self.successors and index.size != 1:
                     self.scale.append(index.size)  # a sum of ones
                 continue
+            if name not in ends:
+                loose_legs.append((name,))
+            kind = index_kind(name in legs, ends[name], index)
             indices.append(
                 index if kind == index.kind else Index(name, kind, index.size, index.span)
             )

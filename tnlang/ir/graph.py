@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from tnlang.errors import Span
+from tnlang.errors import Span, SpecError, suggestion
 from tnlang.files import PathLike, replacing
 from tnlang.hooks import call_hook
 from tnlang.ir.expressions import (
@@ -24,10 +24,11 @@ from tnlang.ir.expressions import (
     replace_names,
     without_negative_zeros,
 )
-from tnlang.ir.names import split_name
+from tnlang.ir.names import family_of
 
 # The axes of an array. Each is a run of indices fused row-major; most hold just one.
 Axes = tuple[tuple[str, ...], ...]
+IndexKind = Literal["leg", "edge", "hyperedge"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +46,16 @@ class Size:
 @dataclass(frozen=True, slots=True)
 class Index:
     name: str
-    kind: Literal["leg", "edge", "hyperedge"]
+    kind: IndexKind
     size: Expression
     span: Span | None = field(default=None, compare=False, repr=False)
+
+
+def index_kind(is_open: bool, ends: int, before: Index | None = None) -> IndexKind:
+    """What an index with so many ends is. One that was a hyperedge `before` stays one."""
+    if is_open:
+        return "leg"
+    return "edge" if ends == 2 and (before is None or before.kind != "hyperedge") else "hyperedge"
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +160,9 @@ class Node:
         return sum(self.axes, ())
 
 
+Part = Size | Index | Node
+
+
 @dataclass(frozen=True, repr=False)
 class Network(HoldsNumbers):
     """The product of `nodes` and `scale`, summed over all but the legs, laid out as `output`."""
@@ -198,10 +209,12 @@ class Network(HoldsNumbers):
         return ends
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        return *self.sizes, *self.indices, *self.nodes
+
+    @property
     def names(self) -> list[str]:
-        """Of the sizes, indices and nodes."""
-        parts: tuple[Size | Index | Node, ...] = (*self.sizes, *self.indices, *self.nodes)
-        return [part.name for part in parts]
+        return [part.name for part in self.parts]
 
     @property
     def open_dims(self) -> list[str]:
@@ -241,6 +254,15 @@ class Network(HoldsNumbers):
         }
 
     @cached_property
+    def input_families(self) -> dict[str, list[str]]:
+        """The members of each family of inputs, as declared. A plain input hides its namesake."""
+        families: dict[str, list[str]] = {}
+        for name in self._inputs:
+            if (family := family_of(name)) not in self._inputs:
+                families.setdefault(family, []).append(name)
+        return families
+
+    @cached_property
     def num_parameters(self) -> int | None:
         """How many numbers the inputs hold."""
         shapes = self.inputs.values()
@@ -263,6 +285,8 @@ class Network(HoldsNumbers):
         return call_hook("notebook_svg", self)
 
 
-def family_of(name: str) -> str:
-    """The name without its subscripts."""
-    return split_name(name)[0]
+def find_node(net: Network, name: str) -> Node:
+    if name not in net.node_by_name:
+        hint = suggestion(str(name), net.node_by_name)
+        raise SpecError(f"the network has no node '{name}'{hint}")
+    return net.node_by_name[name]

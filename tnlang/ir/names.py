@@ -45,6 +45,12 @@ def split_name(name: str) -> tuple[str, tuple[int, ...]]:
     return (match[1], tuple(map(int, match[2].split(",")))) if match else (name, ())
 
 
+def family_of(name: str) -> str:
+    """The name without its subscripts."""
+    match = _MEMBER.fullmatch(name)
+    return match[1] if match else name
+
+
 class Names:
     """The names in use, and the one supply of new ones. Each is taken as it is given out.
 
@@ -82,7 +88,7 @@ class Names:
     def claim_family(self, choices: Sequence[str]) -> str:
         """The first choice that is neither a name nor a family; failing all, one with a number."""
         names = (f"{choice}{n if n > 1 else ''}" for n in itertools.count(1) for choice in choices)
-        self._families = self._families or {split_name(name)[0] for name in self.taken}
+        self._families = self._families or {family_of(name) for name in self.taken}
         return self._take(next(name for name in names if name not in self._families))
 
     def _numbered(self, before: str, after: str, first: int) -> str:
@@ -95,7 +101,7 @@ class Names:
     def _take(self, name: str) -> str:
         self.taken.add(name)
         if self._families:
-            self._families.add(split_name(name)[0])
+            self._families.add(family_of(name))
         return name
 
 

@@ -22,7 +22,7 @@ from tnlang.ir.graph import (
     Size,
     Tie,
 )
-from tnlang.ir.loops import fold_loops
+from tnlang.ir.loop_folding import fold_loops
 from tnlang.ir.names import BUILT_INS, Names, as_ranges
 
 WIDTH = 100

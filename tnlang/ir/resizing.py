@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from tnlang.ir.expressions import evaluate, names_in
-from tnlang.ir.graph import Input, Network, Tie, sizes_in
+from collections.abc import Iterable
+
+from tnlang.ir.expressions import Formula, evaluate, names_in
+from tnlang.ir.graph import Index, Input, Network, Size, Tie, sizes_in
 
 _LARGEST_LIKELY_RANK = 256
 
@@ -40,13 +42,21 @@ def resizable_ranks(net: Network) -> dict[str, list[str]]:
 
 def free_ranks(net: Network) -> set[str]:
     """The ranks that are used only as the whole size of bonds, and in the scale."""
-    formulas = [size.value for size in net.sizes if size.value is not None]
-    formulas += [i.size for i in net.indices if i.kind == "leg" or not isinstance(i.size, str)]
-    feeding = {name for formula in formulas for name in names_in(formula)}
-    feeding.update(name for node in net.nodes for name in sizes_in(node.content))
-    ranks = {size.name for size in net.sizes if size.kind == "rank" and not size.pinned} - feeding
+    ranks = {size.name for size in net.sizes if size.kind == "rank" and not size.pinned}
+    ranks.difference_update(
+        feeding_sizes(net.sizes, net.indices),
+        [index.size for index in net.indices if index.kind == "leg"],
+        *[sizes_in(node.content) for node in net.nodes if type(node.content) is not Input],
+    )
     in_scale = {name for factor in net.scale for name in names_in(factor)}
     return {rank for rank in ranks if rank not in in_scale or _scale_survives(net, rank)}
+
+
+def feeding_sizes(sizes: Iterable[Size], indices: Iterable[Index]) -> list[str]:
+    """The sizes that others are computed from."""
+    formulas = [s.value for s in sizes if s.value is not None and not isinstance(s.value, int)]
+    formulas += [index.size for index in indices if type(index.size) is Formula]
+    return [name for formula in formulas for name in names_in(formula)]
 
 
 def _scale_survives(net: Network, rank: str) -> bool:

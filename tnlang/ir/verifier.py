@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir.expressions import Expression, Table, axes_in, evaluate, names_in
-from tnlang.ir.graph import Axes, Computed, Index, Network, Node, Random, Size, Tie
+from tnlang.ir.graph import Axes, Computed, Network, Node, Part, Random, Tie
 from tnlang.memory import format_count
 
 _MOST_ENDS_LISTED = 6
@@ -34,9 +34,8 @@ def find_problems(net: Network, output_span: Span | None = None) -> list[Problem
 def _check_names(net: Network, output_span: Span | None) -> Iterator[Problem]:
     if not net.nodes:
         yield Problem("a network needs at least one node")
-    declared: dict[str, Size | Index | Node] = {}
-    parts: tuple[Size | Index | Node, ...] = (*net.sizes, *net.indices, *net.nodes)
-    for part in parts:
+    declared: dict[str, Part] = {}
+    for part in net.parts:
         if part.name in declared:
             first = (("it is first declared here", declared[part.name].span),)
             yield Problem(f"'{part.name}' is declared twice", part.span, first)

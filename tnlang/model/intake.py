@@ -12,7 +12,7 @@ import numpy as np
 
 from tnlang.errors import DataError, suggestion
 from tnlang.ir import Network
-from tnlang.ir.graph import family_of
+from tnlang.ir.names import family_of
 from tnlang.model.tensor import Arrays
 
 

@@ -14,7 +14,7 @@ from tnlang.backends.libraries import dtype_name, is_foreign
 from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError, suggestion
 from tnlang.ir import Network
-from tnlang.ir.graph import family_of
+from tnlang.ir.names import family_of
 from tnlang.memory import SURELY_AVAILABLE, available_memory, format_bytes
 from tnlang.runtime.draws import draw
 

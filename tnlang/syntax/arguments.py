@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tnlang.errors import Span
 from tnlang.ir import Formula, names_in
 from tnlang.ir.expressions import replace_names
-from tnlang.ir.names import split_name
+from tnlang.ir.names import family_of
 from tnlang.syntax.arithmetic import Value
 from tnlang.syntax.limits import MAX_NESTING, Allowance, Refusal
 
@@ -31,7 +31,7 @@ class Arguments:
     def passed(self, value: Value, own: Container[str], span: Span, level: int = 0) -> Passed:
         """The value in a body that declares the families `own`: a size of such a name is primed."""
         if isinstance(value, str | Formula):
-            names = {n: n + "'" * (split_name(n.rstrip("'"))[0] in own) for n in names_in(value)}
+            names = {n: n + "'" * (family_of(n.rstrip("'")) in own) for n in names_in(value)}
             value = replace_names(value, names)
             return Passed(value, repr(value), {inner: name for name, inner in names.items()})
         if not isinstance(value, list):

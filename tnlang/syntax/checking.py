@@ -8,11 +8,11 @@ from typing import NamedTuple
 from tnlang.errors import Span, SpecError
 from tnlang.ir import Network
 from tnlang.ir.verifier import find_problems
+from tnlang.syntax.definitions import networks_in
 from tnlang.syntax.diagnosis import problems_of
 from tnlang.syntax.expansion import Expansion, TooManyProblems
 from tnlang.syntax.flattening import Flat, flattened
 from tnlang.syntax.instances import Body, Instantiator
-from tnlang.syntax.library import networks_in
 from tnlang.syntax.limits import Budget, Refusal, SpecLimitError
 from tnlang.syntax.parser import read_statements
 from tnlang.syntax.tree import Statement

@@ -12,7 +12,7 @@ from tnlang import ir
 from tnlang.errors import Span, suggestion
 from tnlang.ir.expressions import axes_in
 from tnlang.ir.graph import Content
-from tnlang.ir.names import FORMATS, LAWS, member_name, split_name
+from tnlang.ir.names import FORMATS, LAWS, family_of, member_name
 from tnlang.syntax import tree
 from tnlang.syntax.arithmetic import Value
 from tnlang.syntax.limits import Fault
@@ -116,7 +116,7 @@ class Contents:
             if isinstance(target.content, ir.Tie):
                 return ir.Tie(target.content.target, target.content.conjugate != conjugate)
             return ir.Tie(name, conjugate)
-        is_value = {name, split_name(name)[0]} & self.scope.values.keys()
+        is_value = {name, family_of(name)} & self.scope.values.keys()
         if (
             is_value
             or name == "pi"
@@ -130,12 +130,12 @@ class Contents:
     def _positions(
         self, axes: ir.Axes, sizes: Sequence[Sequence[ir.Expression]], code: tree.Code
     ) -> dict[Any, ir.Expression]:
-        named = {split_name(term.argument)[0] for term in code.terms if term.action == "name"}
+        named = {family_of(term.argument) for term in code.terms if term.action == "name"}
         positions: dict[Any, ir.Expression] = {}
         for number, (axis, run) in enumerate(zip(axes, sizes, strict=True), 1):
             positions[number] = _along(number)
             for place, index in enumerate(axis):
-                if index not in positions and split_name(index)[0] in named:
+                if index not in positions and family_of(index) in named:
                     self.evaluator.work.spend(len(axis), code.span)
                     positions[index] = ir.position(number, run, place)
         return positions

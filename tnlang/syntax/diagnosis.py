@@ -8,7 +8,7 @@ from functools import cache
 
 from tnlang.errors import Problem, Span, suggestion
 from tnlang.ir import Network, Node
-from tnlang.ir.names import split_name
+from tnlang.ir.names import family_of
 from tnlang.ir.verifier import find_problems
 from tnlang.syntax.expansion import Expansion
 
@@ -47,7 +47,7 @@ def _with_loose_ends_tied(net: Network, expansion: Expansion) -> Network:
     def is_meant(family: str) -> bool:
         return expansion.is_partial or bool(suggestion(family, expansion.misspelt))
 
-    loose = {name for name, at in net.ends.items() if len(at) < 2 and is_meant(split_name(name)[0])}
+    loose = {name for name, at in net.ends.items() if len(at) < 2 and is_meant(family_of(name))}
     indices = [
         replace(index, kind="hyperedge") if index.name in loose and index.kind == "edge" else index
         for index in net.indices

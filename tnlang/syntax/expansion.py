@@ -11,12 +11,12 @@ from typing import Any
 from tnlang import ir
 from tnlang.errors import Problem, Span
 from tnlang.ir.graph import Content
-from tnlang.ir.names import split_name
+from tnlang.ir.names import family_of
 from tnlang.syntax import tree
 from tnlang.syntax.arithmetic import Value, flatten
 from tnlang.syntax.contents import Contents, Use
+from tnlang.syntax.definitions import bad_definition
 from tnlang.syntax.evaluation import Evaluator, length_of
-from tnlang.syntax.library import bad_definition
 from tnlang.syntax.limits import MAX_PROBLEMS, Budget, Fault
 from tnlang.syntax.loop_counting import refuse_if_vast
 from tnlang.syntax.scope import INDEX_KINDS, SIZE_KINDS, Scope
@@ -132,7 +132,7 @@ class Expansion:
                 raise TooManyProblems
 
     def _give_up(self, patterns: Sequence[tree.Pattern]) -> None:
-        self.scope.broken.update(split_name(pattern.name)[0] for pattern in patterns)
+        self.scope.broken.update(family_of(pattern.name) for pattern in patterns)
 
     def _repeat(self, loop: tree.Loop) -> None:
         scope, (name, _, span) = self.scope, loop.variable
@@ -274,7 +274,7 @@ class Expansion:
                 self.report(fault)
                 is_whole = False
                 if isinstance(target, tree.Pattern):
-                    self.misspelt.add(split_name(target.name)[0])
+                    self.misspelt.add(family_of(target.name))
                 else:
                     self.is_partial = True
         return tuple(axes), is_whole

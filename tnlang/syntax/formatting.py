@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from tnlang.ir.loops import respace
+from tnlang.ir.loop_folding import respace
 from tnlang.ir.names import STATEMENT_WORDS
 from tnlang.syntax.editing.edits import line_end_of, split_mark
 

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from tnlang import ir
 from tnlang.errors import Problem
 from tnlang.ir.expressions import product, replace_names
-from tnlang.ir.names import split_name
+from tnlang.ir.names import family_of
 from tnlang.ir.printer import value_text
 from tnlang.syntax import tree
 from tnlang.syntax.arguments import Arguments
 from tnlang.syntax.arithmetic import Value
 from tnlang.syntax.contents import Use
+from tnlang.syntax.definitions import standard_format
 from tnlang.syntax.diagnosis import problems_of
 from tnlang.syntax.expansion import Expansion, TooManyProblems
-from tnlang.syntax.library import standard_format
 from tnlang.syntax.limits import MAX_BODIES, MAX_NESTING, Allowance, Fault, Refusal
 from tnlang.syntax.shape_matching import require_shape
 
@@ -157,7 +157,7 @@ class Instantiator:
         """The families that a body puts in its graph."""
         if id(definition) not in self._own_names:
             self._own_names[id(definition)] = {
-                split_name(pattern.name)[0]
+                family_of(pattern.name)
                 for statement in tree.walk(definition.body)
                 for pattern in tree.declared_by(statement)
             }

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Sequence
 from typing import NamedTuple
 
 from tnlang.errors import Problem, Span, suggestion
-from tnlang.ir.names import BUILT_INS, split_name
+from tnlang.ir.names import BUILT_INS, family_of
 from tnlang.syntax.arithmetic import Value
 from tnlang.syntax.limits import Fault
 
@@ -39,7 +39,7 @@ class Scope:
         if name in self.expired:
             self.expired.remove(name)
             del self.values[name]
-            self.families.get(split_name(name)[0], {}).pop(name, None)
+            self.families.get(family_of(name), {}).pop(name, None)
         elif name in self.declared:
             first = self.declared[name].span
             if first == span:
@@ -52,11 +52,11 @@ class Scope:
         self.declare(name, kind, span)
         self.values[name] = value
         if name.endswith("]"):
-            self.families[split_name(name)[0]][name] = None
+            self.families[family_of(name)][name] = None
 
     def unknown(self, name: str, wanted: str, kinds: Sequence[str], span: Span) -> Fault:
         """Why `name` is not one of `kinds`, which a message calls `wanted`."""
-        family = split_name(name)[0]
+        family = family_of(name)
         if family in self.broken or span in self.problems:
             return Fault()
         if name in self.declared:
@@ -69,7 +69,7 @@ class Scope:
         fitting = [other for other, found in self.declared.items() if found.kind in kinds]
         if family in fitting:
             return Fault(f"'{family}' takes no subscripts: it is not a family", span)
-        if members := [other for other in fitting if split_name(other)[0] == family]:
+        if members := [other for other in fitting if family_of(other) == family]:
             has = f"runs from {members[0]} to {members[-1]}" if members[1:] else f"is {members[0]}"
             note = ("it is declared here", self.declared[members[0]].span)
             return Fault(f"'{name}' is not declared; the family '{family}' {has}", span, note)
@@ -78,6 +78,6 @@ class Scope:
         if family in self.outside:
             advice = "a body sees only its parameters and its own names"
             return Fault(f"'{name}' is not declared in this network; {advice}", span)
-        known = [split_name(other)[0] for other in fitting]
+        known = [family_of(other) for other in fitting]
         hint = suggestion(family, [*known, *(BUILT_INS if "let" in kinds else ())])
         return Fault(f"'{name}' is not declared{hint or ' before this use'}", span)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tnlang.errors import SpecError, suggestion
+from tnlang.errors import SpecError
 from tnlang.ir import Index, Input, Names, Network, Node, Size, Tie
 from tnlang.ir.draft import Draft
+from tnlang.ir.graph import find_node
 from tnlang.ir.joining import meet, shape_text
 from tnlang.ir.renaming import (
     conjugate,
@@ -47,7 +48,7 @@ def environment(net: NetworkLike, node: str) -> Network:
     (4, 5, 6, 2, 5, 2)
     """
     net = as_network(net)
-    removed = _find_node(net, node)
+    removed = find_node(net, node)
     draft = Draft(net)
     draft.nodes = [other for other in net.nodes if other is not removed]
     for at, heir in enumerate(draft.nodes):
@@ -78,7 +79,7 @@ def substitute(net: NetworkLike, node: str, other: NetworkLike) -> Network:
     16
     """
     net, other = as_network(net), as_network(other)
-    target = _find_node(net, node)
+    target = find_node(net, node)
     places = [target]
     places += [n for n in net.nodes if isinstance(n.content, Tie) and n.content.target == node]
     # A conjugated input or tie asks for the conjugate of the array that `other` stands for.
@@ -132,11 +133,3 @@ def stacked(net: Network, count: int, dim: str) -> Network:
     ]
     draft = Draft(Network((size, *net.sizes), (leg, *net.indices), tuple(nodes), (), net.scale))
     return draft.finish(((leg.name,), *net.output))
-
-
-def _find_node(net: Network, name: str) -> Node:
-    if name not in net.node_by_name:
-        raise SpecError(
-            f"the network has no node '{name}'{suggestion(str(name), net.node_by_name)}"
-        )
-    return net.node_by_name[name]

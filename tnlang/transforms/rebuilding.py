@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
 
-from tnlang.ir import Axes, Expression, Index, Names, Network, Node, Size, names_in
+from tnlang.ir import Axes, Expression, Index, Names, Network, Node, Size
+from tnlang.ir.graph import index_kind
+from tnlang.ir.resizing import feeding_sizes, free_ranks
 
 
 def with_ranks(net: Network, extents: Mapping[str, int]) -> Network:
@@ -21,14 +22,13 @@ def with_ranks(net: Network, extents: Mapping[str, int]) -> Network:
     if new == old:
         return net
     wanted: dict[Expression, int] = {}
-    fixed: set[Expression] = set(_feeding(net.sizes, net.indices))
+    free: set[Expression] = set(free_ranks(net))
     for index in net.indices:
-        if wanted.setdefault(index.size, new[index.name]) != new[index.name] or index.kind == "leg":
-            fixed.add(index.size)
+        if wanted.setdefault(index.size, new[index.name]) != new[index.name]:
+            free.discard(index.size)
     sizes, followers = list(net.sizes), set()
     for at, size in enumerate(sizes):
-        is_free = size.kind == "rank" and isinstance(size.value, int) and not size.pinned
-        if is_free and size.name in wanted and size.name not in fixed:
+        if size.name in free and size.name in wanted and isinstance(size.value, int):
             followers.add(size.name)
             if wanted[size.name] != size.value:
                 sizes[at] = Size(size.name, "rank", wanted[size.name])
@@ -58,10 +58,7 @@ def rebuilt(
     sizes, indices, names = list(old.sizes), [], Names([*old.names, *ends, *nodes])
     for name in dict.fromkeys([*filter(ends.__contains__, old.index_by_name), *ends]):
         index = old.index_by_name.get(name)
-        kind: Literal["leg", "edge", "hyperedge"] = "leg"
-        if name not in legs:
-            is_edge = ends[name] == 2 and (index is None or index.kind != "hyperedge")
-            kind = "edge" if is_edge else "hyperedge"
+        kind = index_kind(name in legs, ends[name], index)
         if kind == "leg" and (index is None or old.extents[name] != extents[name]):
             index = Index(name, kind, extents[name])
         elif index is None:
@@ -80,13 +77,6 @@ def _node(old: Network, name: str, indices: tuple[str, ...]) -> Node:
     return before if old.is_plain else Node(name, before.axes)
 
 
-def _feeding(sizes: Iterable[Size], indices: Iterable[Index]) -> list[str]:
-    """The sizes that others are computed from."""
-    formulas = [s.value for s in sizes if s.value is not None and not isinstance(s.value, int)]
-    formulas += [index.size for index in indices if not isinstance(index.size, (int, str))]
-    return [name for formula in formulas for name in names_in(formula)]
-
-
 def _in_use(sizes: Sequence[Size], indices: Sequence[Index]) -> tuple[Size, ...]:
-    used = {*[index.size for index in indices], *_feeding(sizes, indices)}
+    used = {*[index.size for index in indices], *feeding_sizes(sizes, indices)}
     return tuple([size for size in sizes if size.name in used])

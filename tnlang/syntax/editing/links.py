@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tnlang.ir import Index, Network, Node, Size, Tie
+from tnlang.ir import Network, Node, Tie
+from tnlang.ir.graph import Part
 from tnlang.syntax.checking import Spec
 from tnlang.syntax.flattening import flattened
-
-Part = Size | Index | Node
 
 
 class Links:
@@ -64,5 +63,4 @@ def _source(node: Node) -> str:
 
 
 def parts_of(net: Network) -> dict[str, Part]:
-    parts: tuple[Part, ...] = (*net.sizes, *net.indices, *net.nodes)
-    return {part.name: part for part in parts}
+    return {part.name: part for part in net.parts}

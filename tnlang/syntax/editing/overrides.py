@@ -11,7 +11,7 @@ from typing import Any
 
 from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir.expressions import MAX_INTEGER_BITS
-from tnlang.ir.names import split_name
+from tnlang.ir.names import family_of
 from tnlang.ir.printer import expression_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.arithmetic import flatten
@@ -46,7 +46,7 @@ def _top_level_bindings(statements: Sequence[tree.Statement]) -> dict[str, list[
     plain, families = {}, defaultdict(list)
     for statement in statements:
         for binding in statement.bindings if isinstance(statement, tree.Definition) else ():
-            family = split_name(binding.pattern.name)[0]
+            family = family_of(binding.pattern.name)
             if binding.pattern.is_member:
                 families[family].append(binding)
             else:
@@ -62,13 +62,13 @@ def _declared_name(
     path: str | None,
 ) -> str:
     name = unicodedata.normalize("NFC", key.replace(" ", ""))
-    family = split_name(name)[0]
+    family = family_of(name)
     top_level = {binding.pattern.span for binding in bindings.get(family, ())}
     others = [
         pattern
         for statement in tree.walk(statements)
         for pattern in tree.declared_by(statement)
-        if split_name(pattern.name)[0] == family and pattern.span not in top_level
+        if family_of(pattern.name) == family and pattern.span not in top_level
     ]
     # To set a family, all of it must be within reach.
     if top_level and (not others or name != family or not bindings[family][0].pattern.is_member):
@@ -126,7 +126,7 @@ def _member_edits(text: str, overrides: Mapping[str, str], path: str | None) -> 
     bindings = _top_level_bindings(statements)
     new: dict[str, Any] = {}
     for name, written in overrides.items():
-        family = [m for b in bindings[split_name(name)[0]] for m in members[b.pattern.span]]
+        family = [m for b in bindings[family_of(name)] for m in members[b.pattern.span]]
         if name in family:
             new[name] = written
         elif name not in bindings:

@@ -24,10 +24,11 @@ from tnlang.ir import (
     printer,
     sizes_in,
 )
+from tnlang.ir.graph import Part
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec
 from tnlang.syntax.editing.edits import COMMENT, Edit, edited, line_end_of
-from tnlang.syntax.editing.links import Links, Part, parts_of
+from tnlang.syntax.editing.links import Links, parts_of
 from tnlang.syntax.expansion import Expansion
 from tnlang.syntax.limits import Budget
 
