@@ -34,7 +34,7 @@ def test_names_are_described_despite_mistakes_elsewhere(at, description, line):
 
 def test_a_large_family_is_cut_short():
     lines = symbol_at(SPEC, SPEC.index("A[n]")).description.splitlines()
-    assert (lines[0], lines[-1]) == ("node A[1]((b, i[1]))  # shape (batch*d,)", "# and 8 more")
+    assert (lines[0], lines[-1]) == ("node A[1]((b, i[1]))  # shape (2*batch,)", "# and 8 more")
 
 
 @pytest.mark.parametrize("at", ["wide\n", "nothing", "leg b", "20", "{ node"])

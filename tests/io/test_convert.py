@@ -10,7 +10,8 @@ import pytest
 import tnlang as tn
 from tests.oracle import oracle
 from tnlang.io.convert import convert_file
-from tnlang.io.labelled import parse_cotengra, parse_cytnx
+from tnlang.io.cotengra import parse_cotengra
+from tnlang.io.cytnx import parse_cytnx
 from tnlang.io.uai import parse_evidence, parse_uai, partition_function
 
 # Variable 3 has one state, variable 4 is in no factor, and the last factor has no variables.
@@ -144,7 +145,7 @@ def test_cotengra_with_hyperedges_and_scalars(convert):
         ("m.uai", b"1 " * 9_000_000, "limit of 16 MB"),
         ("m.net", "A: 1, 2\nB: 2, 3\n", "'1' is used once and is not in TOUT"),
         ("m.net", "A: 1\nB: 1\nTOUT: 1", "'1' is used 2 times and is in TOUT"),
-        ("m.net", "A: 1\nB: 1\nTOUT: 2", "lists '2' but no tensor does"),
+        ("m.net", "A: 1\nB: 1\nTOUT: 2", "names '2', which is on no tensor"),
         ("m.net", "A: 1\nA: 1\n", "line 2: 'A' is given twice"),
         ("m.net", "A: 1 2\nB: 1 2\n", "line 1: .*comma"),
         ("m.net", "A: 1\nB: 1\nC:", "line 3: .*no labels"),
@@ -153,8 +154,8 @@ def test_cotengra_with_hyperedges_and_scalars(convert):
         ("m.json", COTENGRA[:-5], "not valid JSON"),
         ("m.json", "[" * 10**5, "not valid JSON"),
         ("m.json", "[]", "has the keys"),
-        ("m.json", COTENGRA.replace('"c": 5', '"c": 2.5'), "'c' an integer .* 2"),
-        ("m.json", COTENGRA.replace('["b", "a"]', '["b", "b"]'), "'b' more than once"),
+        ("m.json", COTENGRA.replace('"c": 5', '"c": 2.5'), "'c' must be a whole .* 2.5"),
+        ("m.json", COTENGRA.replace('["b", "a"]', '["b", "b"]'), "'b' 2 times"),
         ("m.json", COTENGRA.replace("[]", "3"), "list of index labels"),
         ("m.txt", UAI, r"must end in \.uai"),
     ],

@@ -183,7 +183,7 @@ def test_errors_name_their_cause():
         substitute(net, "Alpha_v", vector(5))
     with pytest.raises(tn.SpecError, match="two nodes would be named 'Alpha_v'"):
         substitute(net, "Alpha", vector(4))
-    with pytest.raises(tn.SpecError, match=r"not \(any,\) and \(5,\)"):
+    with pytest.raises(tn.SpecError, match=r"not \(2\*n,\) and \(5,\)"):
         inner(vector("n", 2, head="dim n"), vector(5))
 
 

@@ -6,13 +6,20 @@ import re
 from typing import Literal, NamedTuple
 
 from tnlang.editor.symbols import format_description
-from tnlang.ir.names import BUILT_INS, FORMATS, FUNCTIONS, KEYWORDS, LAWS, STATEMENT_WORDS
+from tnlang.ir.names import (
+    BUILT_INS,
+    FORMATS,
+    FUNCTIONS,
+    KEYWORDS,
+    LAWS,
+    STATEMENT_WORDS,
+    WORD,
+)
 
-_NAME = r"[^\W\d][\w\u0300-\u036f]*"
 _TOKEN = re.compile(
     rf"#[^\r\n]*|\d[\w.]*?(?=\.\.|[^\w.]|\Z)|(?P<brace>[{{}}])"
-    rf"|(?P<head>network\s+(?P<network>{_NAME})\s*\((?P<parameters>[^{{}}#]*)\))(?=\s*\{{)"
-    rf"|(?P<word>{_NAME})"
+    rf"|(?P<head>network\s+(?P<network>{WORD})\s*\((?P<parameters>[^{{}}#]*)\))(?=\s*\{{)"
+    rf"|(?P<word>{WORD})"
 )
 
 
@@ -34,7 +41,7 @@ def completions(text: str, offset: int) -> list[Completion]:
     for token in _TOKEN.finditer(text, 0, offset):
         if token["head"]:
             networks[token["network"]] = head = " ".join(token["head"].split())
-            names, depth = dict.fromkeys(re.findall(_NAME, token["parameters"]), head), 0
+            names, depth = dict.fromkeys(re.findall(WORD, token["parameters"]), head), 0
         elif token["brace"]:
             depth += 1 if token["brace"] == "{" else -1
             names = names if depth > 0 else outside

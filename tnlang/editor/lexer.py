@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from tnlang.extras import needs_extra
-from tnlang.ir.names import BUILT_INS, FORMATS, FUNCTIONS, KEYWORDS, LAWS
+from tnlang.ir.names import BUILT_INS, FORMATS, FUNCTIONS, KEYWORDS, LAWS, LETTER, WORD
 
 with needs_extra("lsp"):
     from pygments import token
     from pygments.lexer import RegexLexer, bygroups, words
 
-_NAME = r"[^\W\d][\w\u0300-\u036f]*"
-_WORD_END = r"(?![\w\u0300-\u036f])"
+_WORD_END = f"(?!{LETTER})"
 
 
 class TnLexer(RegexLexer):
@@ -28,12 +27,12 @@ class TnLexer(RegexLexer):
             (r"\s+", token.Whitespace),
             (r"#.*", token.Comment.Single),
             (
-                rf"(node)(\s+)({_NAME})",
+                rf"(node)(\s+)({WORD})",
                 bygroups(token.Keyword, token.Whitespace, token.Name.Function),
             ),
             # These words are not reserved, so what is around them tells a keyword from a name.
             (
-                rf"(network|array)([^\S\n]+)(?!(?:and|or|if){_WORD_END})({_NAME})(?=\s*[(\[])",
+                rf"(network|array)([^\S\n]+)(?!(?:and|or|if){_WORD_END})({WORD})(?=\s*[(\[])",
                 bygroups(token.Keyword, token.Whitespace, token.Name.Function),
             ),
             (r"(\})(\s*)(else)\b", bygroups(token.Punctuation, token.Whitespace, token.Keyword)),
@@ -41,7 +40,7 @@ class TnLexer(RegexLexer):
             (rf"(?:{'|'.join(FORMATS)})(?=\()", token.Name.Builtin),
             (words(KEYWORDS, suffix=_WORD_END), token.Keyword),
             (words((*FUNCTIONS, *LAWS, *BUILT_INS), suffix=_WORD_END), token.Name.Builtin),
-            (_NAME, token.Name),
+            (WORD, token.Name),
             (r"(\d+(\.(?!\.)\d*)?|\.\d+)([eE][-+]?\d+)?[jJ]?", token.Number),
             (r"\.\.|\*\*|//|[<>=!]=|[-+*/%^<>=~]", token.Operator),
             (r"[()\[\]{},:;]", token.Punctuation),

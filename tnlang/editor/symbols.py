@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import re
 import sys
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from tnlang.errors import Span, SpecError
 from tnlang.ir import Expression, evaluate
-from tnlang.ir.names import FORMATS, family_of
-from tnlang.ir.printer import axes_text, content_text, expression_text, value_text
+from tnlang.ir.names import FORMATS, LETTER, family_of
+from tnlang.ir.printer import axes_text, content_text, expression_text, shape_text, value_text
 from tnlang.syntax import tree
 from tnlang.syntax.checking import Spec, read_spec
 from tnlang.syntax.definitions import standard_format
@@ -24,7 +23,7 @@ from tnlang.syntax.instances import Body, call_text
 _MOST_MEMBERS_SHOWN = 12
 _WIDTH = 100
 # A comment, or a word with its subscripts if those are plain numbers.
-_WORD = re.compile(r"#[^\r\n]*|([\w\u0300-\u036f]+)(\[[-\d,\s]*\])?")
+_WORD = re.compile(rf"#[^\r\n]*|({LETTER}+)(\[[-\d,\s]*\])?")
 _CALL = re.compile(r"\s*\(")
 _COMMENTS_ABOVE = re.compile(r"(?:^#.*\n)+\Z", re.MULTILINE)
 _ANYWHERE = Span(1, 1, 0, sys.maxsize)
@@ -150,15 +149,16 @@ def _line(body: Body, name: str) -> str:
         return f"array {name}({', '.join(map(expression_text, expansion.arrays[name]))})"
     if kind == "node":
         node = expansion.heirs.get(name) or net.node_by_name[name]
-        shape = ", ".join(_length(body, axis) for axis in node.axes)
+        shape = shape_text(expansion.sizes_of(node.axes), partial(_number, body))
         use = expansion.uses.get(name)
         content = f" = {call_text(use.network, use.arguments)}" if use else content_text(node, net)
         written = _shortened(f"node {name}({axes_text(node.axes)}){content}")
-        return f"{written}  # shape ({shape}{',' * (len(node.axes) == 1)})"
+        return f"{written}  # shape {shape}"
     if name in net.index_by_name:
-        size = expression_text(net.index_by_name[name].size)
+        size = net.index_by_name[name].size
+        length = expression_text(_number(body, size) or size)
         ends = _shortened(", ".join(net.ends[name]) or "no node")
-        return f"{kind} {name} : {size}  # size {_length(body, (name,))}, on {ends}"
+        return f"{kind} {name} : {expression_text(size)}  # size {length}, on {ends}"
     value = next(size.value for size in net.sizes if size.name == name)
     if value is None:
         return f"dim {name}  # taken from the data"
@@ -166,13 +166,6 @@ def _line(body: Body, name: str) -> str:
     return f"{kind} {name} = {expression_text(value)}" + f"  # {number}" * (
         number not in (value, None)
     )
-
-
-def _length(body: Body, axis: tuple[str, ...]) -> str:
-    """The length of an axis: a number if it is known, else the sizes that give it."""
-    sizes = [body.expansion.indices[name].size for name in axis]
-    numbers = [_number(body, size) for size in sizes]
-    return "*".join(map(expression_text, sizes)) if None in numbers else str(math.prod(numbers))
 
 
 def _number(body: Body, size: Expression) -> Any:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tnlang.errors import DataError, suggestion
+from tnlang.errors import DataError
 from tnlang.exchange.tensors import tensors_of
 from tnlang.extras import needs_extra
-from tnlang.ir import Index, Network, Node, Size, verify
+from tnlang.ir import Size
+from tnlang.ir.labels import labelled_network
 from tnlang.model import Model
 from tnlang.model.intake import as_array
 
@@ -61,30 +62,19 @@ def from_quimb(network: Any, output: Sequence[str | Sequence[str]] | None = None
         outer = [index for index, count in ends.items() if count == 1]
         output = [index for index in dict.fromkeys(at_sites + outer) if index in ends]
     axes = [(axis,) if isinstance(axis, str) else tuple(axis) for axis in output]
-    legs = Counter(index for axis in axes for index in axis)
-    for leg, count in legs.items():
-        if leg not in ends:
-            raise DataError(f"output names '{leg}', which is not an index{suggestion(leg, ends)}")
-        if count > 1:
-            raise DataError(f"output names '{leg}' {count} times")
-
+    legs = dict.fromkeys(index for axis in axes for index in axis if index in ends)
+    bonds = dict(enumerate([index for index in ends if index not in legs], 1))
     extents = network.ind_sizes()
-    indices = {leg: Index(f"i[{n}]", "leg", int(extents[leg])) for n, leg in enumerate(legs, 1)}
-    ranks = []
-    for n, bond in enumerate([index for index in ends if index not in legs], 1):
-        ranks.append(Size(f"R[{n}]", "rank", int(extents[bond])))
-        indices[bond] = Index(f"r[{n}]", "edge" if ends[bond] == 2 else "hyperedge", f"R[{n}]")
-    nodes, arrays = [], {}
-    for n, tensor in enumerate(network, 1):
-        nodes.append(Node(f"G[{n}]", tuple((indices[index].name,) for index in tensor.inds)))
-        # quimb keeps a power of ten aside, which may be too large for any one array.
-        arrays[f"G[{n}]"] = as_array(tensor.data, "a tensor") * 10 ** float(
-            network.exponent / network.num_tensors
-        )
-    result = tuple(tuple(indices[leg].name for leg in axis) for axis in axes)
-    return Model(
-        verify(Network(tuple(ranks), tuple(indices.values()), tuple(nodes), result)), arrays
-    )
+    indices: dict[str, tuple[str, int | str]] = {
+        **{leg: (f"i[{n}]", int(extents[leg])) for n, leg in enumerate(legs, 1)},
+        **{bond: (f"r[{n}]", f"R[{n}]") for n, bond in bonds.items()},
+    }
+    ranks = [Size(f"R[{n}]", "rank", int(extents[bond])) for n, bond in bonds.items()]
+    tensors = {f"G[{n}]": tensor for n, tensor in enumerate(network, 1)}
+    net = labelled_network({name: t.inds for name, t in tensors.items()}, axes, indices, ranks)
+    # quimb keeps a power of ten aside, which may be too large for any one array.
+    share = 10 ** float(network.exponent / len(tensors))
+    return Model(net, {name: as_array(t.data, "a tensor") * share for name, t in tensors.items()})
 
 
 def _site_indices(network: Any) -> list[str]:

@@ -10,6 +10,7 @@ from itertools import chain, count
 
 from tnlang.errors import DataError, SpecError
 from tnlang.ir import Index, Network, Node
+from tnlang.ir.graph import index_kind
 from tnlang.syntax import NetworkLike, as_network
 
 _LETTERS = string.ascii_lowercase + string.ascii_uppercase
@@ -59,12 +60,7 @@ def from_einsum(equation: str, *shapes: Sequence[int]) -> Network:
                 f"label '{_shown(label)}' has size {size} in operand {ends[label][0]}; "
                 "sizes are at least 1"
             )
-        if label in output:
-            indices.append(Index(_name(label), "leg", size))
-        else:
-            indices.append(
-                Index(_name(label), "edge" if len(ends[label]) == 2 else "hyperedge", size)
-            )
+        indices.append(Index(_name(label), index_kind(label in output, len(ends[label])), size))
     return Network((), tuple(indices), tuple(nodes), tuple([(_name(label),) for label in output]))
 
 

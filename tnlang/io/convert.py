@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from tnlang.errors import DataError, LimitError
 from tnlang.files import PathLike
+from tnlang.io.cotengra import parse_cotengra
+from tnlang.io.cytnx import parse_cytnx
 from tnlang.io.guards import reading
-from tnlang.io.labelled import parse_cotengra, parse_cytnx
 from tnlang.io.uai import parse_evidence, parse_uai, partition_function
 from tnlang.ir import Network
 from tnlang.syntax import MAX_SOURCE_BYTES

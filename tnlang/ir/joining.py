@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 
 from tnlang.ir.draft import OPEN, Draft
 from tnlang.ir.expressions import apply, replace_names
-from tnlang.ir.graph import Axes, Identity, Index, Network, Node, Size
+from tnlang.ir.graph import Axes, Identity, Index, Node, Size
 
 
 def meet(draft: Draft, ours: Axes, theirs: Axes, their_sizes: Container[str]) -> bool:
@@ -35,11 +35,6 @@ def join(draft: Draft, left: Sequence[str], right: Sequence[str]) -> None:
             draft.merge(runs[0][0], runs[1][0])
         else:
             draft.nodes.append(Node(draft.names.claim("reshape"), runs, Identity()))
-
-
-def shape_text(net: Network, axes: Axes) -> str:
-    """A shape for an error message."""
-    return str(net.shape_of(axes)).replace("None", "any")
 
 
 def _merge_twins(

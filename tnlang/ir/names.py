@@ -22,6 +22,10 @@ FORMATS = ("cp", "tt", "ring", "tucker", "hierarchical", "complete")
 LAWS = ("normal", "rademacher")
 BUILT_INS = ("pi", "identity")
 
+# For tools that read half-typed text. An accent may be stored after its letter.
+LETTER = r"[\w\u0300-\u036f]"
+WORD = rf"[^\W\d]{LETTER}*"
+
 _MEMBER = re.compile(r"(.+)\[(-?\d+(?:,-?\d+)*)\]")
 
 

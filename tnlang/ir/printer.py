@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from numbers import Integral, Real
 from typing import Any
@@ -24,8 +25,10 @@ from tnlang.ir.graph import (
 )
 from tnlang.ir.loop_folding import fold_loops
 from tnlang.ir.names import BUILT_INS, Names, as_ranges
+from tnlang.memory import format_count
 
 WIDTH = 100
+_LONGEST_SHOWN = 10**1000  # Python refuses to print much longer integers
 
 # How tightly each operator binds.
 _LEVELS = ("or", "and", "not", "< <= > >= == !=", "+ -", "* / // %", "neg", "^")
@@ -141,6 +144,26 @@ def axes_text(axes: Axes) -> str:
         else:
             parts.append(listed([name for (name,) in run]))
     return ", ".join(parts)
+
+
+def shape_text(axes: Iterable[Sequence[Expression]], value_of: Callable[[Expression], Any]) -> str:
+    """A shape, from the sizes fused on each axis. Those whose value is None stay formulas.
+
+    >>> shape_text([["d", "R", "R"], ["d"]], {"d": None, "R": 3}.get)
+    '(9*d, d)'
+    """
+    lengths = []
+    for sizes in axes:
+        values = list(map(value_of, sizes))
+        unknown = [size for size, value in zip(sizes, values, strict=True) if value is None]
+        known = math.prod(value for value in values if value is not None)
+        shown = (
+            format_count(known) if isinstance(known, int) and known > _LONGEST_SHOWN else str(known)
+        )
+        lengths.append(
+            "*".join([shown] * (known != 1 or not unknown) + [*map(expression_text, unknown)])
+        )
+    return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
 
 
 def content_text(node: Node, net: Network, tables: Mapping[Table, str] = {}) -> str:

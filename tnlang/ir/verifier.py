@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from tnlang.errors import Problem, Span, SpecError, suggestion
 from tnlang.ir.expressions import Expression, Table, axes_in, evaluate, names_in
 from tnlang.ir.graph import Axes, Computed, Network, Node, Part, Random, Tie
-from tnlang.memory import format_count
+from tnlang.ir.printer import shape_text
 
 _MOST_ENDS_LISTED = 6
-_LONGEST_SHOWN = 10**1000  # Python refuses to print much longer integers
 _ARITHMETIC_ERRORS = (ArithmeticError, TypeError, ValueError)
 
 
@@ -175,7 +174,7 @@ def _check_node(net: Network, node: Node, earlier: dict[str, Node]) -> Iterator[
     content = node.content
     if isinstance(content, Table) and content.shape != net.shape_of(node.axes):
         yield Problem(
-            f"node '{node.name}' has shape {_symbolic_shape(net, node)}, "
+            f"node '{node.name}' has shape {symbolic_shape(net, node.axes)}, "
             f"but its values have shape {content.shape}",
             node.span,
         )
@@ -183,22 +182,16 @@ def _check_node(net: Network, node: Node, earlier: dict[str, Node]) -> Iterator[
         target = earlier.get(content.target)
         if target is None or isinstance(target.content, Tie):
             yield Problem(f"'{content.target}' is not an earlier, untied node", node.span)
-        elif _symbolic_shape(net, target) != _symbolic_shape(net, node):
+        elif symbolic_shape(net, target.axes) != symbolic_shape(net, node.axes):
             yield Problem(
-                f"node '{node.name}' has shape {_symbolic_shape(net, node)}, but is tied to "
-                f"'{target.name}' of shape {_symbolic_shape(net, target)}",
+                f"node '{node.name}' has shape {symbolic_shape(net, node.axes)}, but is tied to "
+                f"'{target.name}' of shape {symbolic_shape(net, target.axes)}",
                 node.span,
                 ((f"'{target.name}' is declared here", target.span),),
             )
 
 
-def _symbolic_shape(net: Network, node: Node) -> str:
-    """The shape as text, with open dims by name."""
-    lengths = []
-    for axis in node.axes:
-        known = tuple(name for name in axis if net.extents[name] is not None)
-        factors = [str(net.index_by_name[name].size) for name in axis if name not in known]
-        (length,) = net.shape_of((known,))
-        shown = str(length) if length < _LONGEST_SHOWN else format_count(length)
-        lengths.append("*".join([shown] * (length > 1 or not factors) + factors))
-    return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
+def symbolic_shape(net: Network, axes: Axes) -> str:
+    """The shape of an array with these axes as text, with open dims by name."""
+    sizes = [[net.index_by_name[name].size for name in axis] for axis in axes]
+    return shape_text(sizes, lambda size: evaluate(size, net.size_values))

@@ -1,6 +1,5 @@
 """Reading, formatting and editing `.tn` text."""
 
-from tnlang.ir.names import is_name
 from tnlang.syntax.editing.rewriting import rewrite
 from tnlang.syntax.formatting import format_source
 from tnlang.syntax.limits import MAX_SOURCE_BYTES
@@ -11,7 +10,6 @@ __all__ = [
     "NetworkLike",
     "as_network",
     "format_source",
-    "is_name",
     "load",
     "parse",
     "read_source",

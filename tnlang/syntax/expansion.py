@@ -86,10 +86,13 @@ class Expansion:
             try:
                 self._execute(statement)
             except Fault as fault:
-                self.report(fault)
-                self.is_partial = True
-                for inner in tree.walk([statement]):
-                    self._give_up(tree.declared_by(inner))
+                inside = tree.walk([statement])
+                self._abandon(fault, [p for inner in inside for p in tree.declared_by(inner)])
+
+    def _abandon(self, fault: Fault, patterns: Sequence[tree.Pattern]) -> None:
+        self.report(fault)
+        self.is_partial = True
+        self._give_up(patterns)
 
     def _execute(self, statement: tree.Statement) -> None:
         match statement:
@@ -191,7 +194,12 @@ class Expansion:
 
     def _add_indices(self, statement: tree.Indices) -> None:
         keyword, patterns, code, _ = statement
-        declared = [(name, p.span) for p in patterns for name in self._new_names(p, keyword)]
+        declared: list[tuple[str, Span]] = []
+        for pattern in patterns:
+            try:
+                declared += [(name, pattern.span) for name in self._new_names(pattern, keyword)]
+            except Fault as fault:
+                self._abandon(fault, [pattern])
         if not declared:
             return
         try:

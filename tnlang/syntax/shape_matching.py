@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tnlang.errors import Span
-from tnlang.ir import Expression, apply, names_in
-from tnlang.ir.printer import expression_text
-from tnlang.syntax.arithmetic import computed
+from tnlang.ir import Expression, names_in
+from tnlang.ir.printer import shape_text
 from tnlang.syntax.evaluation import Evaluator
 from tnlang.syntax.limits import Fault
 
@@ -27,7 +27,8 @@ def require_shape(
     if sizes == wanted:
         return
     try:
-        ours, theirs = (_shape_text(evaluator, each, span) for each in (sizes, wanted))
+        value_of = partial(evaluator.present_value, span=span)
+        ours, theirs = shape_text(sizes, value_of), shape_text(wanted, value_of)
     except KeyError:
         raise Fault from None
     if ours != theirs:
@@ -35,19 +36,3 @@ def require_shape(
     for left, right in zip(sizes, wanted, strict=True):
         if left != right:
             evaluator.scope.pinned.update(name for s in (*left, *right) for name in names_in(s))
-
-
-def _shape_text(evaluator: Evaluator, sizes: Sizes, span: Span) -> str:
-    lengths = []
-    for run in sizes:
-        known, unknown = 1, list[Expression]()
-        for size in run:
-            value = evaluator.present_value(size, span)
-            if value is None:
-                unknown.append(size)
-            else:
-                known = computed(span, apply, "*", known, value)
-        lengths.append(
-            "*".join(map(expression_text, [known] * (known != 1 or not unknown) + unknown))
-        )
-    return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"

@@ -9,7 +9,7 @@ from tnlang.errors import SpecError
 from tnlang.ir import Index, Input, Names, Network, Node, Size, Tie
 from tnlang.ir.draft import Draft
 from tnlang.ir.graph import find_node
-from tnlang.ir.joining import meet, shape_text
+from tnlang.ir.joining import meet
 from tnlang.ir.renaming import (
     conjugate,
     conjugate_content,
@@ -17,6 +17,7 @@ from tnlang.ir.renaming import (
     side_by_side,
     tied_copies,
 )
+from tnlang.ir.verifier import symbolic_shape
 from tnlang.syntax import NetworkLike, as_network
 
 
@@ -32,8 +33,8 @@ def inner(a: NetworkLike, b: NetworkLike) -> Network:
     draft = Draft(left, right)
     if not meet(draft, left.output, right.output, right.size_values):
         raise SpecError(
-            f"an inner product needs networks of one shape, not {shape_text(a, a.output)} "
-            f"and {shape_text(b, b.output)}"
+            f"an inner product needs networks of one shape, not {symbolic_shape(a, a.output)} "
+            f"and {symbolic_shape(b, b.output)}"
         )
     return draft.finish(())
 
@@ -101,8 +102,8 @@ def substitute(net: NetworkLike, node: str, other: NetworkLike) -> Network:
     order = len(net.output)
     if not meet(draft, host.output[order:], guest.output, guest.size_values):
         raise SpecError(
-            f"node '{node}' has shape {shape_text(net, target.axes)}, so a network of shape "
-            f"{shape_text(other, other.output)} cannot take its place"
+            f"node '{node}' has shape {symbolic_shape(net, target.axes)}, so a network of shape "
+            f"{symbolic_shape(other, other.output)} cannot take its place"
         )
     return draft.finish(host.output[:order])
 
