@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+import tnlang as tn
 from tnlang.files import replacing
 
 
@@ -24,3 +27,17 @@ def test_links_and_permissions_survive(tmp_path):
         "new",
         0o600,
     )
+
+
+def test_private_contents_are_never_open_to_others(tmp_path):
+    path = tmp_path / "spec.tn"
+    path.touch(0o600)
+    with replacing(path):
+        assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o600, 0o600]
+
+
+def test_a_pipe_or_device_is_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.tn")
+    with pytest.raises(tn.DataError, match="not a regular file"):
+        tn.parse("node c()").save(pipe)
+    assert pipe.is_fifo()

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 _MOST_PROBLEMS_SHOWN = 20
 _EXCERPT_WIDTH = 100
+_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f]")  # which a terminal would obey, and not show
+
+LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Span(NamedTuple):
@@ -66,7 +69,7 @@ class SpecError(Error, ValueError):
         self.column = span.column if span else None
 
     def __str__(self) -> str:
-        lines = re.split(r"\r\n|\r|\n", self.source or "")
+        lines = LINE_END.split(self.source or "")
         parts = []
         for problem in self.problems[:_MOST_PROBLEMS_SHOWN]:
             parts.append(self._located(problem.message, problem.span, lines))
@@ -79,7 +82,7 @@ class SpecError(Error, ValueError):
         if span is None or self.source is None or span.line > len(lines):
             return f"{self.path}: {message}" if self.path else message
         skipped = max(0, span.column - _EXCERPT_WIDTH // 2) if span.column > _EXCERPT_WIDTH else 0
-        excerpt = lines[span.line - 1][skipped : skipped + 2 * _EXCERPT_WIDTH].replace("\t", " ")
+        excerpt = _CONTROL.sub(" ", lines[span.line - 1][skipped : skipped + 2 * _EXCERPT_WIDTH])
         indent = span.column - 1 - skipped
         carets = "^" * max(1, min(span.end - span.start, len(excerpt) - indent))
         place = f"{self.path or '<spec>'}:{span.line}:{span.column}"

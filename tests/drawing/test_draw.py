@@ -211,3 +211,9 @@ def test_without_matplotlib(monkeypatch):
     assert net._repr_svg_() is None
     with pytest.raises(tn.Error, match=r"pip install 'tnlang\[draw\]'"):
         draw(net)
+
+
+@pytest.mark.parametrize("scale", ["scale 1e-200; scale 1e-200", "scale 1 / n", "scale 0.25"])
+def test_the_caption_is_the_true_scale(scale):
+    figure = draw(tn.parse(f"dim n; leg i : n; node v(i); {scale}"))
+    assert scale in [text.get_text() for text in figure.axes[0].texts]

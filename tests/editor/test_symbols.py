@@ -94,3 +94,8 @@ def test_completion_offers_what_is_in_sight_of_unfinished_text():
     assert not {"Unused", "a"} & inside.keys()
     assert not {"d", "i", "Pa", "factors"} & outside.keys()
     assert not offered("# Two")
+
+
+def test_an_index_declared_beside_a_faulty_one_is_described():
+    text = "leg a, b[0.5] : 2; node v(a)"
+    assert symbol_at(text, text.index("a")).description == "leg a : 2  # size 2, on v"

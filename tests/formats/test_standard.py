@@ -66,3 +66,9 @@ def test_the_other_formats():
 def test_bad_arguments(name, arguments, message):
     with pytest.raises(tn.DataError, match=message):
         getattr(tn.formats, name)(*arguments)
+
+
+def test_a_rank_may_be_an_array_with_no_axes_but_a_shape_no_set():
+    assert tn.formats.tt(np.array([4, 5]), np.array(3)).inputs == {"G[1]": (4, 3), "G[2]": (3, 5)}
+    with pytest.raises(tn.DataError, match="sequence"):
+        tn.formats.tt({5, 4}, 3)

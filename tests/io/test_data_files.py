@@ -139,7 +139,7 @@ def test_tensor_toolbox_objects(version):
     save_object("x.mat", version, "sptensor", **listed, size=CUBE.shape)
     np.testing.assert_array_equal(read_array("x.mat"), CUBE)
     save_object("x.mat", version, "sptensor", **listed, size=[10**6] * 3)
-    assert read_data("x.mat")[2:] == ((10**6,) * 3, "zero")
+    assert read_data("x.mat")[2:4] == ((10**6,) * 3, "zero")
     save_object("x.mat", version, "sptensor", **listed, size=[2, 3, 3])
     with pytest.raises(DataError, match=r"outside its size \(2, 3, 3\)"):
         read_data("x.mat")

@@ -126,3 +126,10 @@ def test_a_compressed_stack_is_refused_before_it_is_expanded(monkeypatch):
     monkeypatch.setattr("tnlang.io.guards.available_memory", lambda: 10**6)
     with pytest.raises(LimitError, match=r"^x\.tif: .* memory"):
         read_data("x.tif")
+
+
+def test_three_frames_saved_as_colour_planes_take_the_shape_that_is_wanted():
+    stack = np.arange(90.0).reshape(3, 5, 6)
+    tifffile.imwrite("x.tif", stack, photometric="rgb", planarconfig="separate")
+    np.testing.assert_array_equal(read_data("x.tif", (3, None, 6)), stack)
+    np.testing.assert_array_equal(read_data("x.tif", (5, 6, 3)), np.moveaxis(stack, 0, -1))

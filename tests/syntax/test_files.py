@@ -53,3 +53,15 @@ def test_another_encoding_is_named_as_the_cause(encoding, text, tmp_path):
     else:
         with pytest.raises(tn.SpecError, match=r"spec\.tn:1:.* it as UTF-8"):
             tn.load(path)
+
+
+def test_a_data_file_in_the_place_of_a_spec_is_not_called_badly_encoded(tmp_path):
+    (tmp_path / "x.npy").write_bytes(b"\x93NUMPY\x01\x00")
+    with pytest.raises(tn.SpecError, match=r"x\.npy: it is not a spec"):
+        tn.load(tmp_path / "x.npy")
+
+
+def test_an_excerpt_sends_no_commands_to_the_terminal():
+    with pytest.raises(tn.SpecError) as caught:
+        tn.parse("node c() = x  # \x1b[2J\x9b2J\x07")
+    assert all(line.isprintable() for line in str(caught.value).split("\n"))

@@ -189,3 +189,36 @@ def test_an_axis_condition_ends_before_a_definition_or_an_else():
         node B(i if 1)
         network F() { node a() }""")
     assert list(net.inputs) == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "scale 2^-N",
+        "scale 1 / 2^N",
+        "scale d^-N",
+        "scale 1e-400",
+        "let z = exp(-N) + exp(-2 * N); scale -3j * sqrt(z)",
+        "node w() = exp(-N)",
+        "node w() ~ normal(0.5^N)",
+        "network F(z) { node w() = z }; node v() = F(0.5^N)",
+    ],
+)
+def test_a_factor_that_underflows_is_refused_and_not_taken_for_zero(statement):
+    with pytest.raises(tn.SpecError, match="too small for a float"):
+        tn.parse(f"let N = 2000; dim d = 2; node c(); {statement}")
+
+
+def test_a_scale_that_underflows_at_the_size_of_the_data_is_refused():
+    program = tn.compile(tn.parse("dim n; hyperedge i : n; node v(i); scale 2^-n"))
+    assert program(v=[1.0] * 4) == 0.25
+    with pytest.raises(tn.SpecError, match="too small for a float"):
+        program(v=[1.0] * 2000)
+
+
+def test_true_zeros_and_single_entries_may_vanish():
+    for zero in ("0.0", "1.0 - 1", "0 * 2^-2000", "sin(0)", "0.0^2", "0e5"):
+        assert tn.parse(f"node c(); scale {zero}").scale == (0,)
+    net = tn.parse("leg i : 2; node v(i) = [1 + exp(-800), exp(-800)]")
+    assert tn.compile(net)().tolist() == [1, 0]
+    assert tn.parse(str(net)) == net

@@ -43,26 +43,30 @@ def read_target(
     data: str, features: str | None, unlisted: Unlisted | None, shape: Sequence[int | None] | None
 ) -> Any:
     """What `fit` and `search` work on. `unlisted` is the option, which overrules the file."""
-    if not features and not io.is_model_file(data):
-        return _as_entries(data, io.read_data(data, shape), unlisted)
-    if unlisted:
-        raise DataError("--unlisted is for a list of entries, not for a model or for --features")
-    if not features:
+    if not features and io.is_model_file(data):
+        if unlisted:
+            raise DataError("--unlisted is for a list of entries, not for a model")
         return tn.load_model(data)
-    samples = tn.load_model(features) if io.is_model_file(features) else io.read_array(features)
-    return tn.Samples(samples, io.read_array(data))
-
-
-def _as_entries(name: str, read: np.ndarray | io.Coordinates, unlisted: Unlisted | None) -> Any:
+    read = io.read_data(data, None if features else shape)
     if not isinstance(read, io.Coordinates):
         if unlisted:
-            warnings.warn(f"{name}: it holds every entry, so --unlisted is ignored", stacklevel=1)
-        return read
-    if not (unlisted := unlisted or read.unlisted):
+            warnings.warn(f"{data}: it holds every entry, so --unlisted is ignored", stacklevel=1)
+    elif not (unlisted := unlisted or read.unlisted) and not read.is_complete:
         raise DataError(
-            f"{name}: it does not say what its unlisted entries are; add --unlisted zero for a "
+            f"{data}: it does not say what its unlisted entries are; add --unlisted zero for a "
             "sparse tensor, such as FROSTT's, or --unlisted missing to complete it"
         )
+    elif unlisted and not features:
+        return _as_entries(data, read, unlisted)
+    elif unlisted == "missing" and not read.is_complete:
+        raise DataError(f"{data}: a regression needs every sample's Y; leave the others out of X")
+    if not features:
+        return io.as_dense(data, read)
+    samples = tn.load_model(features) if io.is_model_file(features) else io.read_array(features)
+    return tn.Samples(samples, io.as_dense(data, read))
+
+
+def _as_entries(name: str, read: io.Coordinates, unlisted: Unlisted) -> tn.Entries:
     try:
         return tn.Entries(read.indices, read.values, read.shape, unlisted)
     except DataError as error:

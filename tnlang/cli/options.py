@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 import os
 import re
-import stat
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ import click
 
 from tnlang.errors import DataError, Error
 from tnlang.extras import needs_extra
+from tnlang.files import check_replaceable
 
 _Command = Callable[..., None]
 
@@ -129,13 +129,10 @@ def check_writable(name: str | None, *, improves: Collection[str] = ()) -> None:
     """
     if name is None:
         return
-    with suppress(FileNotFoundError):
-        if not stat.S_ISREG(os.stat(name).st_mode):
-            raise DataError(f"{name}: it is not a regular file")
-        if not os.access(name, os.W_OK):
-            raise DataError(f"{name}: it is read-only")
-        if any(os.path.samefile(name, file) for file in _named_files({"output", *improves})):
-            raise DataError(f"{name}: it is also an input, which writing it would destroy")
+    check_replaceable(name)
+    inputs = _named_files({"output", *improves})
+    if os.path.exists(name) and any(os.path.samefile(name, file) for file in inputs):
+        raise DataError(f"{name}: it is also an input, which writing it would destroy")
     folder = Path(name).resolve().parent
     try:
         tempfile.TemporaryFile(dir=folder).close()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import click
+import numpy as np
 
 import tnlang as tn
 from tnlang import io
@@ -35,5 +37,16 @@ from tnlang.cli import options
 def project(data: str, k: int, output: str, **map_options: Any) -> None:
     """Project an array or a saved model to K numbers."""
     options.check_writable(output)
-    x = tn.load_model(data) if io.is_model_file(data) else io.read_array(data)
+    x = tn.load_model(data) if io.is_model_file(data) else _read(data)
     io.write_array(output, tn.RandomProjection(x.shape, k, **map_options)(x))
+
+
+def _read(data: str) -> np.ndarray:
+    read = io.read_data(data)
+    if isinstance(read, io.Coordinates) and not read.is_sized:
+        warnings.warn(
+            f"{data}: with no header, its shape is taken to be {read.shape}; "
+            "sketches can be compared only if their shapes agree",
+            stacklevel=1,
+        )
+    return io.as_dense(data, read)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from tnlang.errors import LimitError
 from tnlang.ir import Input, Network, Node, Random, Tie, evaluate
+from tnlang.ir.printer import expression_text
 
 _MOST_VERTICES = 2_000
 _MOST_WIRES = 5_000
@@ -92,11 +94,11 @@ def _shortened(text: str) -> str:
 
 
 def _scale_caption(net: Network) -> str:
+    """The scale's value, or its factors as written where no float holds that."""
     factors = [evaluate(factor, net.size_values) for factor in net.scale]
-    if None in factors:
-        return "scaled"
-    try:
-        scale = math.prod(factors, start=1.0)
-    except OverflowError:
-        return "scaled"
-    return "" if scale == 1 else f"scale {scale:.4g}"
+    if None not in factors:
+        with suppress(OverflowError):
+            scale = math.prod(factors, start=1.0)
+            if 0 < abs(scale) < math.inf:
+                return "" if scale == 1 else f"scale {scale:.4g}"
+    return _shortened("; ".join(f"scale {expression_text(factor)}" for factor in net.scale))

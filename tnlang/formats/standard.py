@@ -99,14 +99,19 @@ def _written_out(name: str, **values: Any) -> Network:
     return parse("\n".join([*lines, textwrap.dedent(body)]))
 
 
+def _is_list(value: Any) -> bool:
+    """A set has no order, and an array with no axes is a number."""
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+
+
 def _modes(shape: Any, fewest: int = 1) -> list[int]:
-    if not hasattr(shape, "__len__") or len(shape) < fewest:
+    if not _is_list(shape) or len(shape) < fewest:
         raise DataError(f"a shape is a sequence of one or more sizes, not {shape!r}")
     return [whole_number("each size of a shape", size) for size in shape]
 
 
 def _ranks(rank: Any, count: int) -> int | list[int]:
-    if not hasattr(rank, "__len__"):
+    if not _is_list(rank):
         return whole_number("the rank", rank)
     if len(rank) != count:
         raise DataError(f"give one rank or a list of {count}, one for each edge, not {len(rank)}")

@@ -28,7 +28,8 @@ def read_data(name: PathLike, wanted: Wanted = None) -> np.ndarray | Coordinates
     """Read `FILE`, or the array `KEY` of `FILE:KEY`. A sparse tensor stays a list of entries.
 
     `wanted` is the shape that the caller expects. It settles what a format leaves unsaid: a
-    MATLAB array's number of axes, and the sizes of a coordinate list. It is not checked here.
+    MATLAB array's number of axes, a list's sizes, whether a TIFF's planes are frames. It is not
+    checked here.
     """
     path, key = _split_key(os.fspath(name))
     ending = path.name.lower()
@@ -40,7 +41,7 @@ def read_data(name: PathLike, wanted: Wanted = None) -> np.ndarray | Coordinates
             return _checked(read_tns(path, wanted))
     if ending.endswith(_IMAGES):
         with reading(path, "an image"):
-            return as_numbers(_read_image(path))
+            return as_numbers(_read_image(path, wanted))
     with reading(path, "a .npy file"):
         if ending.endswith(".npy"):
             return as_numbers(read_npy(path))
@@ -51,7 +52,7 @@ def read_data(name: PathLike, wanted: Wanted = None) -> np.ndarray | Coordinates
 
 def read_array(name: PathLike, wanted: Wanted = None) -> np.ndarray:
     """As `read_data`, with zeros for the entries that a list leaves out."""
-    return _dense(_split_key(os.fspath(name))[0], read_data(name, wanted))
+    return as_dense(name, read_data(name, wanted))
 
 
 def array_names(name: PathLike) -> list[str]:
@@ -72,7 +73,7 @@ def array_names(name: PathLike) -> list[str]:
 def read_arrays(name: PathLike, wanted: Mapping[str, Wanted]) -> dict[str, np.ndarray]:
     """Some of the `array_names` of a file, each with the shape that the caller expects."""
     path = Path(name)
-    return {key: _dense(path, data) for key, data in _read_members(path, wanted).items()}
+    return {key: as_dense(path, data) for key, data in _read_members(path, wanted).items()}
 
 
 def _read_members(path: Path, wanted: Mapping[str, Wanted]) -> dict[str, np.ndarray | Coordinates]:
@@ -85,14 +86,14 @@ def _read_members(path: Path, wanted: Mapping[str, Wanted]) -> dict[str, np.ndar
         return {key: _checked(data) for key, data in read_mat_variables(path, wanted).items()}
 
 
-def _read_image(path: Path) -> np.ndarray:
+def _read_image(path: Path, wanted: Wanted) -> np.ndarray:
     """The contents pick the reader, since converters often leave the wrong ending."""
     with path.open("rb") as file:
         is_tiff = file.read(2) in (b"II", b"MM")
     if is_tiff:
         from tnlang.io.tiff import read_tiff
 
-        return read_tiff(path)
+        return read_tiff(path, wanted)
     from tnlang.io.images import read_image
 
     return read_image(path)
@@ -102,8 +103,9 @@ def _checked(data: np.ndarray | Coordinates) -> np.ndarray | Coordinates:
     return data if isinstance(data, Coordinates) else as_numbers(data)
 
 
-def _dense(path: Path, data: np.ndarray | Coordinates) -> np.ndarray:
-    with reading(path, "a list of entries"):
+def as_dense(name: PathLike, data: np.ndarray | Coordinates) -> np.ndarray:
+    """What was read from that file, with zeros for the entries that a list leaves out."""
+    with reading(_split_key(os.fspath(name))[0], "a list of entries"):
         return data.to_dense() if isinstance(data, Coordinates) else data
 
 

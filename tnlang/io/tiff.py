@@ -6,7 +6,7 @@ import logging
 import math
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from tnlang.errors import DataError
 from tnlang.extras import needs_extra
 from tnlang.io.guards import check_fits_memory
 from tnlang.io.pixels import upright, without_idle_channels
+from tnlang.ir.shapes import fits_shape
 
 with needs_extra("data"):
     import imagecodecs  # noqa: F401  # tifffile needs it for LZW and JPEG, and would blame the file
@@ -31,7 +32,7 @@ _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0
 _COPIES = 3  # as decoded, as stacked, and in C order
 
 
-def read_tiff(path: Path) -> np.ndarray:
+def read_tiff(path: Path, wanted: Sequence[int | None] | None) -> np.ndarray:
     """A stack's frames make a leading axis, or the axes that its metadata gives them."""
     with _refusing_losses(), _open(path) as tiff:
         parts = _parts(tiff)
@@ -42,7 +43,7 @@ def read_tiff(path: Path) -> np.ndarray:
         check_fits_memory((len(parts), *parts[0].shape), _COPIES * parts[0].dtype.itemsize)
         if max(_ends(tiff)) > tiff.filehandle.size:
             raise EOFError
-        arrays = [_as_image(part.asarray(), part.keyframe) for part in parts]
+        arrays = [_as_wanted(part, wanted) for part in parts]
     return np.stack(arrays) if len(arrays) > 1 else arrays[0]
 
 
@@ -87,6 +88,15 @@ def _refusing_losses() -> Iterator[None]:
         logger.removeFilter(note)
         if loss := next(filter(_SIGNS_OF_LOSS.search, messages), None):
             raise DataError(f"it is cut short or damaged ({loss})")
+
+
+def _as_wanted(part: Any, wanted: Sequence[int | None] | None) -> np.ndarray:
+    """tifffile saves any stack of 3 or 4 frames as colour planes, so the caller's shape decides."""
+    stored = part.asarray()
+    image = _as_image(stored, part.keyframe)
+    if wanted and part.keyframe.shaped[0] > 1 and not fits_shape(image.shape, wanted):
+        return stored if fits_shape(stored.shape, wanted) else image
+    return image
 
 
 def _as_image(array: np.ndarray, page: Any) -> np.ndarray:

@@ -189,7 +189,9 @@ def _coordinates(
     elif wanted is not None and len(wanted) == len(shape):
         shape = [max(size, want or 0) for size, want in zip(shape, wanted, strict=True)]
     unlisted: Literal["zero"] | None = "zero" if header.kind else None
-    return Coordinates(columns.T, values, header.shape or tuple(shape), unlisted)
+    return Coordinates(
+        columns.T, values, header.shape or tuple(shape), unlisted, bool(header.shape)
+    )
 
 
 def _first_fault(lines: list[str], start: int, width: int, is_list: bool) -> str:

@@ -12,6 +12,7 @@ from __future__ import annotations
 import cmath
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -73,6 +74,20 @@ class IntegerTooLargeError(OverflowError):
         super().__init__(f"integers are limited to {MAX_INTEGER_BITS:,} bits")
 
 
+class Underflow:
+    """Marks a result too small for a float. An entry may be one, but not a whole factor."""
+
+
+class _TinyReal(Underflow, float): ...
+
+
+class _TinyComplex(Underflow, complex): ...
+
+
+def underflowed(number: float | complex) -> Number:
+    return _TinyComplex(number) if isinstance(number, complex) else _TinyReal(number)
+
+
 def _power(base: Any, exponent: Any) -> Number:
     whole = isinstance(base, int) and isinstance(exponent, int)
     if whole and (abs(base).bit_length() - 1) * max(exponent, 0) > MAX_INTEGER_BITS:
@@ -127,7 +142,15 @@ def _compute(symbol: str, values: list[Any]) -> Number:
         return int(result)  # not a bool
     if not cmath.isfinite(result):
         raise OverflowError("the result is too large for a float")
-    return result
+    is_tiny = max(abs(result.real), abs(result.imag)) < sys.float_info.min
+    return underflowed(result) if is_tiny and _has_underflowed(symbol, values) else result
+
+
+def _has_underflowed(symbol: str, values: list[Any]) -> bool:
+    """Whether a result of about zero stands for a number that is not zero."""
+    if symbol in ("*", "/", "^", "exp"):
+        return all(value or isinstance(value, Underflow) for value in values)
+    return any(isinstance(value, Underflow) for value in values)
 
 
 def apply(symbol: str, *operands: Expression | Table) -> Expression:

@@ -43,20 +43,21 @@ def bind_shapes(
     return with_sizes(net, {dim: value for dim, (value, _) in found.items()}) if found else net
 
 
+def fits_shape(shape: Sequence[int | None], wanted: Sequence[int | None]) -> bool:
+    """Whether a shape is the wanted one, in which None stands for any size."""
+    return len(shape) == len(wanted) and all(
+        want in (None, length) for want, length in zip(wanted, shape, strict=True)
+    )
+
+
 def _check_known_sizes(net: Network, owner: str, axes: Axes, shape: tuple[int, ...]) -> None:
     wanted = net.shape_of(axes)
-
-    def fits(given: Sequence[int]) -> bool:
-        return len(given) == len(wanted) and all(
-            want in (None, length) for want, length in zip(wanted, given, strict=True)
-        )
-
-    if fits(shape):
+    if fits_shape(shape, wanted):
         return
     names = ", ".join(axis[0] if len(axis) == 1 else f"({', '.join(axis)})" for axis in axes)
     shown = str(wanted).replace("None", "any")
     message = f"{owner} has axes ({names}) and shape {shown}, but the array has shape {shape}"
-    if fits(shape[::-1]):
+    if fits_shape(shape[::-1], wanted):
         message += "; did you mean its transpose?"
     elif None not in wanted and sorted(wanted) == sorted(shape):
         message += "; transpose its axes into that order"

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tnlang.errors import Problem, Span, SpecError, suggestion
-from tnlang.ir.expressions import Expression, Table, axes_in, evaluate, names_in
+from tnlang.ir.expressions import Expression, Table, Underflow, axes_in, evaluate, names_in
 from tnlang.ir.graph import Axes, Computed, Network, Node, Part, Random, Tie
 from tnlang.ir.printer import shape_text
 
+TOO_SMALL = "is too small for a float; split it up, as in 'for n in 1..N { scale 1 / 2 }'"
 _MOST_ENDS_LISTED = 6
 _ARITHMETIC_ERRORS = (ArithmeticError, TypeError, ValueError)
 
@@ -95,10 +96,10 @@ def _expression_fault(expression: Expression, values: dict[str, int | None]) -> 
     if fault := _name_fault(expression, values):
         return fault
     try:
-        evaluate(expression, values)
+        value = evaluate(expression, values)
     except _ARITHMETIC_ERRORS as error:
         return f"cannot be computed: {error}"
-    return None
+    return TOO_SMALL if isinstance(value, Underflow) else None
 
 
 def _size_fault(expression: Expression, values: dict[str, int | None]) -> str | None:
@@ -109,8 +110,12 @@ def _size_fault(expression: Expression, values: dict[str, int | None]) -> str | 
         dim = next(name for name in names_in(expression) if values[name] is None)
         return f"depends on '{dim}', which has no value and so can only be an index's whole size"
     if not isinstance(value, int) or value < 1:
-        return f"must be a whole number of at least 1, not {value}"
+        return f"must be a whole number of at least 1, not {value}{whole_hint(value)}"
     return None
+
+
+def whole_hint(value: object) -> str:
+    return "; '//' divides whole numbers, and floor(x) makes one" * isinstance(value, float)
 
 
 def _deviation_fault(random: Random, values: dict[str, int | None]) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,7 +12,7 @@ from typing import Any
 from lark import Token
 
 from tnlang.errors import Span
-from tnlang.ir.expressions import MAX_INTEGER_BITS, Number
+from tnlang.ir.expressions import MAX_INTEGER_BITS, Number, underflowed
 from tnlang.ir.printer import COMPARISON, PRECEDENCE
 from tnlang.syntax import tree
 from tnlang.syntax.limits import Refusal
@@ -45,7 +46,7 @@ def _number(token: Token) -> Number:
     value = complex(text) if text[-1] in "jJ" else float(text)
     if not cmath.isfinite(value):
         raise Refusal("this number is past the limit of floats, 1.8e308", span_of(token))
-    return value
+    return underflowed(value) if not value and re.match(r"[0.]*[1-9]", text) else value
 
 
 def _combine(action: tree.Action, argument: Any, operands: Sequence[Code], span: Span) -> Code:

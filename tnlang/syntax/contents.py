@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tnlang import ir
 from tnlang.errors import Span, suggestion
-from tnlang.ir.expressions import axes_in
+from tnlang.ir.expressions import Underflow, axes_in
 from tnlang.ir.graph import Content
 from tnlang.ir.names import FORMATS, LAWS, family_of, member_name
+from tnlang.ir.verifier import TOO_SMALL
 from tnlang.syntax import tree
 from tnlang.syntax.arithmetic import Value
 from tnlang.syntax.limits import Fault
@@ -54,8 +55,16 @@ class Contents:
         """A scale or standard deviation, which stays symbolic but must have a value."""
         factor = self.evaluator.scalar(code)
         with suppress(KeyError):
-            self.evaluator.constant(self.evaluator.present_value(factor, code.span) or 0, code.span)
+            if (value := self.evaluator.present_value(factor, code.span)) is not None:
+                self._coefficient(value, code.span)
         return factor
+
+    def _coefficient(self, expression: ir.Expression, span: Span) -> ir.Number:
+        """A number that multiplies the whole network, which an underflow would make zero."""
+        value = self.evaluator.constant(expression, span)
+        if isinstance(value, Underflow):
+            raise Fault(f"this factor {TOO_SMALL}", span)
+        return value
 
     def given(self, node: str, axes: ir.Axes, code: tree.Code) -> Content | Use:
         """What follows `=`."""
@@ -73,7 +82,7 @@ class Contents:
             if isinstance(value, list):
                 return self.evaluator.table(value, code.span)
         if not axes_in(value):
-            return ir.Fill(self.evaluator.constant(value, code.span))
+            return ir.Fill(self._coefficient(value, code.span))
         assert isinstance(value, ir.Formula)
         with suppress(KeyError):
             self._try_corners(axes, sizes, code, ir.names_in(value))

@@ -11,6 +11,7 @@ from tnlang.errors import Span, suggestion
 from tnlang.ir import Expression, Formula, Number, Table, apply, evaluate, names_in
 from tnlang.ir.expressions import axes_in
 from tnlang.ir.names import FORMATS, FUNCTIONS, LAWS, member_name, split_name
+from tnlang.ir.verifier import whole_hint
 from tnlang.syntax.arithmetic import Value, computed, flatten, operate
 from tnlang.syntax.limits import MAX_STEPS, Budget, Fault
 from tnlang.syntax.scope import SIZE_KINDS, VALUE_KINDS, Scope
@@ -129,8 +130,7 @@ class Evaluator:
             value = self.number(value, span)
         if not isinstance(value, int):
             shown = "a list" if isinstance(value, list) else value
-            hint = "; '//' divides whole numbers" if isinstance(value, float) else ""
-            raise Fault(f"a whole number is needed here, not {shown}{hint}", span)
+            raise Fault(f"a whole number is needed here, not {shown}{whole_hint(value)}", span)
         return value
 
     def constant(self, expression: Expression, span: Span) -> Number:

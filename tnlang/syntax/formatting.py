@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from tnlang.errors import LINE_END
 from tnlang.ir.loop_folding import respace
 from tnlang.ir.names import STATEMENT_WORDS
 from tnlang.syntax.editing.edits import line_end_of, split_mark
@@ -88,7 +89,7 @@ def _breaks_and_comments(gap: str) -> str:
     """What lies between two tokens, less its spaces and semicolons, and blank lines after one."""
     if gap in ("", " "):
         return ""
-    lines = [line[line.find("#") :] if "#" in line else "" for line in re.split(r"\r\n?|\n", gap)]
+    lines = [line[line.find("#") :] if "#" in line else "" for line in LINE_END.split(gap)]
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tnlang.errors import DataError, Problem, Span, SpecError
+from tnlang.errors import LINE_END, DataError, Problem, Span, SpecError
 from tnlang.files import PathLike
 from tnlang.ir import Network
 from tnlang.syntax.editing.edits import split_mark
@@ -41,7 +41,10 @@ def as_network(net: NetworkLike) -> Network:
     if isinstance(net, Network):
         return net
     if not isinstance(net, str | os.PathLike):
-        raise DataError(f"expected a network or the path of a .tn file, not {type(net).__name__}")
+        hint = "; pass its .network" * hasattr(net, "network")
+        raise DataError(
+            f"expected a network or the path of a .tn file, not {type(net).__name__}{hint}"
+        )
     if isinstance(net, str) and re.search(r"\bnode\s.*\(", net) and not os.path.exists(net):
         raise DataError("expected a network or a path, not a spec's text; pass it to parse first")
     return load(net)
@@ -56,12 +59,16 @@ def read_source(path: PathLike) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError as error:
-        lines = re.split(r"\r\n|\r|\n", content[: error.start].decode("utf-8-sig"))
+        if not name.lower().endswith(".tn"):
+            raise SpecError(
+                "it is not a spec, which is UTF-8 text in a .tn file", path=name
+            ) from None
+        lines = LINE_END.split(content[: error.start].decode("utf-8-sig"))
         message = (
             f"the file is not UTF-8 text (byte 0x{content[error.start]:02x}); save it as UTF-8"
         )
         problem = Problem(message, Span(len(lines), len(lines[-1]) + 1, 0, 1))
-        shown = re.sub(r"[\0-\b\x0e-\x1f]", "", content.decode("utf-8-sig", errors="replace"))
+        shown = content.decode("utf-8-sig", errors="replace")
         raise SpecError([problem], shown, name) from None
 
 

@@ -30,6 +30,7 @@ from tnlang.ir import (
 from tnlang.ir.draft import Draft
 from tnlang.ir.names import is_name
 from tnlang.ir.renaming import side_by_side
+from tnlang.ir.shapes import fits_shape
 from tnlang.syntax import NetworkLike, as_network
 from tnlang.transforms.composing import contract, stacked
 
@@ -203,9 +204,7 @@ def _users_row(kind: Any, shape: tuple[int, ...]) -> Network:
                 f"every node of a row is drawn afresh, so it must be an input, but '{node.name}' "
                 "is tied, constant or random"
             )
-    if len(row.shape) != len(shape) or any(
-        size not in (None, wanted) for size, wanted in zip(row.shape, shape, strict=True)
-    ):
+    if not fits_shape(shape, row.shape):
         raise DataError(f"the row has shape {row.shape}, but the axes to project are {shape}")
     row = bind_shapes(row, {}, shape)
     for node in row.nodes:

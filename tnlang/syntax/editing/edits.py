@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tnlang.errors import LINE_END
 from tnlang.syntax.tree import Binding
 
 BOM = "\ufeff"
@@ -34,7 +35,7 @@ def split_mark(source: str) -> tuple[str, str]:
 
 def line_end_of(text: str) -> str:
     """The first line end in the text, which new lines should use too."""
-    found = re.search(r"\r\n?|\n", text)
+    found = LINE_END.search(text)
     return found[0] if found else "\n"
 
 
