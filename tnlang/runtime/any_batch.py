@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tnlang.backends.base import Array
 from tnlang.backends.instructions import Call, View, to_call
-from tnlang.backends.interpreter import function_for, interpret
+from tnlang.backends.interpreter import Line, function_for, interpret
 from tnlang.backends.libraries import Library
 from tnlang.planning.planner import fastest_plan
 from tnlang.runtime.sized import SizedNetwork
@@ -16,20 +16,17 @@ from tnlang.runtime.sized import SizedNetwork
 class AnyBatch(NamedTuple):
     """It reads no value and makes no plan, so it has neither a range guard nor a memory limit."""
 
-    calls: tuple[Call, ...]
+    lines: tuple[Line, ...]
     places: tuple[int, ...]  # for each slot, its place among the arguments and then the constants
     conjugated: tuple[int, ...]
+    time: float  # the time model's nanoseconds, at the batch that it was planned for
 
-    def run(self, arrays: Sequence[Array], library: Library) -> Array:
+    def run(self, arrays: Sequence[Array]) -> Array:
         """The value's entries, from the arguments and the constants, all of one dtype."""
-        values = [arrays[place] for place in self.places] + [None] * len(self.calls)
+        values = [arrays[place] for place in self.places] + [None] * len(self.lines)
         for slot in self.conjugated:
             values[slot] = values[slot].conj()
-        lines = [
-            (function_for(instruction, library, False), slots[0], slots[-1], result, slots)
-            for instruction, slots, result in self.calls
-        ]
-        interpret(lines, values)
+        interpret(self.lines, values)
         return values[-1]
 
 
@@ -39,9 +36,14 @@ def for_any_batch(sized: SizedNetwork, library: Library) -> tuple[AnyBatch, list
     # Every axis that holds the batch then comes out with a negative length.
     sizes = tuple([-1 if x == sized.batch else size for x, size in enumerate(plan.whole.sizes)])
     calls = [_opened(to_call(plan.whole._replace(sizes=sizes), step)) for step in plan.steps]
+    lines = [
+        (function_for(instruction, library, False), slots[0], slots[-1], result, slots)
+        for instruction, slots, result in calls
+    ]
     constants, count = operands.static_arrays(frozenset(), single=False), len(operands.arguments)
     places = operands.picker({slot: count + n for n, slot in enumerate(constants)})(range(count))
-    return AnyBatch(tuple(calls), tuple(places), tuple(operands.conjugated)), [*constants.values()]
+    opened = AnyBatch(tuple(lines), tuple(places), tuple(operands.conjugated), plan.time)
+    return opened, [*constants.values()]
 
 
 def _opened(call: Call) -> Call:

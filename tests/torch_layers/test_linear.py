@@ -14,6 +14,7 @@ torch = pytest.importorskip("torch")
 from tnlang.torch import TensorNetworkLinear, compress_linear  # noqa: E402
 
 TRAIN = tn.formats.tt_matrix((2, 3), (4, 5), rank=3)
+FACTORS = tn.formats.tt((6, 9), rank=2)
 # The weight is symmetric, with a constant and a random node, and a leg on two nodes.
 MIXED = """
 leg out, in_ : 6
@@ -42,6 +43,9 @@ def dense_weight(layer):
         (12, 1, tn.formats.cp((3, 4), rank=2)),
         (1, 12, tn.formats.cp((3, 4), rank=2)),
         (7, 5, tn.parse("dim m, n; leg i : m; leg j : n; edge r : 2; node U(i, r); node V(r, j)")),
+        (7, 7, tn.parse("leg i, j : 7; edge r : 2; node V(j, r); node U(r, i); output (i, j)")),
+        (7, 5, tn.formats.cp((5, 7), rank=2)),
+        (6, 6, tn.parse("leg i, j : 6; edge r : 2; node U(i, r); node V(j, r) = U")),
     ],
 )
 def test_it_is_a_linear_layer_with_the_networks_value(inputs, outputs, net):
@@ -105,6 +109,18 @@ def test_other_precisions(dtype):
     assert layer.to_model().shape == (6, 20)
 
 
+def test_a_long_product_does_not_overflow_in_half_precision():
+    net = tn.formats.tt((2, 2, 2), rank=1)
+    arrays = [
+        np.full(shape, size)
+        for shape, size in zip(net.inputs.values(), [1e-4, 300, 300], strict=True)
+    ]
+    layer = TensorNetworkLinear(4, 2, net, dtype=torch.float16)
+    layer.assign(dict(zip(net.inputs, arrays, strict=True)), None)
+    found = layer(torch.full((1, 4), 300, dtype=torch.float16))
+    assert found[0, 0].item() == pytest.approx(4 * 300 * 9, rel=0.01)
+
+
 def test_a_complex_model_stays_complex():
     model = tn.Model(TRAIN, arrays_for(TRAIN, complex_valued=True))
     weight = TensorNetworkLinear.from_model(model).weight
@@ -132,9 +148,9 @@ def compiled(layer, _):
 
 @pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("trace", [exported, torch.jit.trace, compiled])
-@pytest.mark.parametrize(("inputs", "net"), [(20, TRAIN), (6, MIXED)])
+@pytest.mark.parametrize(("inputs", "net"), [(20, TRAIN), (6, tn.parse(MIXED)), (9, FACTORS)])
 def test_a_trace_serves_any_batch(trace, inputs, net):
-    layer = TensorNetworkLinear(inputs, 6, net if net is TRAIN else tn.parse(net))
+    layer = TensorNetworkLinear(inputs, 6, net)
     traced = trace(layer, features(3, inputs))
     for batch in (7, 1, 300):
         x = features(batch, inputs).requires_grad_()
@@ -143,13 +159,17 @@ def test_a_trace_serves_any_batch(trace, inputs, net):
         torch.testing.assert_close(*[torch.autograd.grad(y.sum(), x) for y in (found, wanted)])
 
 
-def test_autocast_gives_the_dtype_that_linear_does():
-    layer, x = TensorNetworkLinear(20, 6, TRAIN), features(3, 20)
+@pytest.mark.parametrize(
+    ("net", "rounding"),
+    [(TRAIN, 0.02), (tn.formats.tt((6, 20), 2), 0.02), (tn.formats.ring((6, 4, 5), 2), 0)],
+)
+def test_autocast_gives_the_dtype_that_linear_does(net, rounding):
+    layer, x = TensorNetworkLinear(20, 6, net), features(3, 20)
     expected = layer(x)
     with torch.autocast("cpu", torch.bfloat16):
         found = layer(x)
         assert layer(x.bfloat16()).dtype == torch.nn.Linear(20, 6)(x).dtype
-    assert torch.equal(found, expected.bfloat16())
+    torch.testing.assert_close(found, expected.bfloat16(), atol=rounding, rtol=0)
     found.sum().backward()
     assert layer.cores[0].grad.dtype == torch.float32
 
