@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 _MOST_PROBLEMS_SHOWN = 20
 _EXCERPT_WIDTH = 100
-_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f]")  # which a terminal would obey, and not show
 
 LINE_END = re.compile(r"\r\n?|\n")
 
@@ -82,11 +81,16 @@ class SpecError(Error, ValueError):
         if span is None or self.source is None or span.line > len(lines):
             return f"{self.path}: {message}" if self.path else message
         skipped = max(0, span.column - _EXCERPT_WIDTH // 2) if span.column > _EXCERPT_WIDTH else 0
-        excerpt = _CONTROL.sub(" ", lines[span.line - 1][skipped : skipped + 2 * _EXCERPT_WIDTH])
+        excerpt = printable(lines[span.line - 1][skipped : skipped + 2 * _EXCERPT_WIDTH])
         indent = span.column - 1 - skipped
         carets = "^" * max(1, min(span.end - span.start, len(excerpt) - indent))
         place = f"{self.path or '<spec>'}:{span.line}:{span.column}"
         return f"{place}: {message}\n    {excerpt}\n    {' ' * indent}{carets}"
+
+
+def printable(text: str) -> str:
+    """With a space for each control character but line feeds, which a terminal would obey."""
+    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", " ", text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

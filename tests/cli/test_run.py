@@ -123,3 +123,10 @@ def test_errors(tnlang, arguments, code, message):
 def test_bad_sizes(text):
     with pytest.raises(click.BadParameter, match="not a size"):
         parse_size(text)
+
+
+def test_the_names_in_a_file_stay_text_in_a_message(tnlang):
+    np.savez("my data.npz", **{"G[1]": 1, "\x1b]0;title\x07": 2})
+    message = tnlang("run matmul.tn 'A=my data.npz'", 1).stderr.strip()
+    assert message.isprintable()
+    assert message.endswith("as in 'my data.npz:G[1]'")

@@ -109,3 +109,17 @@ def test_without_quimb(monkeypatch):
     monkeypatch.setitem(sys.modules, "quimb.tensor", None)
     with pytest.raises(tn.Error, match=r"pip install 'tnlang\[quimb\]'"):
         from_quimb(None)
+
+
+@pytest.mark.parametrize(("exponent", "dtype"), [(1000, "f8"), (-1000, "f8"), (-150, "f4")])
+def test_an_exponent_that_the_arrays_cannot_hold_is_refused(exponent, dtype):
+    network = qtn.TensorNetwork([qtn.Tensor(np.ones(2, dtype), "a")])
+    network.exponent = exponent
+    with pytest.raises(tn.LimitError):
+        from_quimb(network)
+
+
+def test_a_scale_that_the_arrays_cannot_hold_is_refused():
+    net = tn.parse("leg i : 2; node v(i); scale 1e-200; scale 1e-200")
+    with pytest.raises(tn.LimitError, match="range of float64"):
+        to_quimb(tn.Model(net, {"v": [1, 2]}))

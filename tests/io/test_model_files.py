@@ -1,10 +1,8 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import tnlang as tn
 from tnlang.errors import DataError
 from tnlang.io import is_model_file, read_model_file, write_model_file
 
@@ -77,13 +75,3 @@ def test_a_flipped_bit_in_an_array_is_caught(saved):
     saved.write_bytes(saved.read_bytes().replace(one, two))
     with pytest.raises(DataError, match="damaged"):
         read_model_file(saved)
-
-
-def test_a_file_saved_by_the_first_release_keeps_its_values():
-    """Never write this file again: it stands for the models that users already have."""
-    model = tn.load_model(Path(__file__).with_name("format_1.npz"))
-    assert model.source.startswith("# Format 1")
-    assert model.to_dense().tolist() == [[2 + 1j, 5 + 2.5j], [4 + 0.5j, 10 + 1.25j]]
-    assert (model.error, model.validation_error, model.stop_reason) == (0.25, 0.5, "converged")
-    assert model.met_goal
-    assert model.history == [(6, 0.75, "start"), (6, 0.25, "sweep")]

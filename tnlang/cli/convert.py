@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 
 import click
 
@@ -23,8 +24,8 @@ def convert(file: str, evidence: str | None, output: str | None) -> None:
     """
     options.check_writable(output)
     text = convert_file(file, evidence)
-    if evidence is None and os.path.exists(f"{file}.evid"):
-        report(f"no evidence was applied; to apply it, add --evidence {file}.evid")
+    if evidence is None and os.path.exists(beside := f"{file}.evid"):
+        report(f"no evidence was applied; to apply it, add --evidence {shlex.quote(beside)}")
     if output:
         with replacing(output) as stream:
             stream.write(text.encode())

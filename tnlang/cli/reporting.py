@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tnlang.errors import printable
 from tnlang.progress import Progress, ProgressCallback
 
 FAILED = 1  # click gives 2 to a wrong command line
@@ -29,13 +30,13 @@ def report_error(error: BaseException) -> None:
         message = f"out of memory. {message}".strip()
     elif isinstance(error, OSError) and error.filename:
         message = f"{error.filename}: {error.strerror}"
-    report(f"{click.style('error:', fg='red', bold=True)} {message}")
+    report(f"{click.style('error:', fg='red', bold=True)} {printable(message)}")
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     """Stand in for `warnings.showwarning`, whose file and line mean nothing to a user."""
     start = _CLEAR_LINE if sys.stderr.isatty() else ""  # a bar may be showing
-    report(f"{start}{click.style('warning:', fg='yellow', bold=True)} {message}")
+    report(f"{start}{click.style('warning:', fg='yellow', bold=True)} {printable(str(message))}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tnlang.errors import Span, SpecError
@@ -25,7 +26,6 @@ _WIDTH = 100
 # A comment, or a word with its subscripts if those are plain numbers.
 _WORD = re.compile(rf"#[^\r\n]*|({LETTER}+)(\[[-\d,\s]*\])?")
 _CALL = re.compile(r"\s*\(")
-_COMMENTS_ABOVE = re.compile(r"(?:^#.*\n)+\Z", re.MULTILINE)
 _ANYWHERE = Span(1, 1, 0, sys.maxsize)
 
 # An editor asks several things about each version of a text.
@@ -106,8 +106,11 @@ def _network(spec: Spec, name: str, start: int) -> Symbol | None:
     if any(part.pattern.span.start == start for part in declaring):
         return None
     if network := spec.expansion.networks.get(name):
-        comments = _COMMENTS_ABOVE.findall(spec.text, 0, network.span.start)[-1:]
-        return Symbol("".join(comments) + signature(spec.text, network), network.name.span)
+        above = reversed(spec.text[: network.span.start].splitlines())
+        comments = list(takewhile(lambda line: line.startswith("#"), above))
+        return Symbol(
+            "\n".join([*comments[::-1], signature(spec.text, network)]), network.name.span
+        )
     return Symbol(format_description(name), None) if name in FORMATS else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
@@ -9,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tnlang.errors import DataError
-from tnlang.exchange.tensors import tensors_of
+from tnlang.errors import DataError, LimitError
+from tnlang.exchange.tensors import scaled, tensors_of
 from tnlang.extras import needs_extra
 from tnlang.ir import Size
 from tnlang.ir.labels import labelled_network
@@ -73,8 +74,13 @@ def from_quimb(network: Any, output: Sequence[str | Sequence[str]] | None = None
     tensors = {f"G[{n}]": tensor for n, tensor in enumerate(network, 1)}
     net = labelled_network({name: t.inds for name, t in tensors.items()}, axes, indices, ranks)
     # quimb keeps a power of ten aside, which may be too large for any one array.
-    share = 10 ** float(network.exponent / len(tensors))
-    return Model(net, {name: as_array(t.data, "a tensor") * share for name, t in tensors.items()})
+    power = float(network.exponent) / len(tensors)
+    if abs(power) > sys.float_info.max_10_exp - 1:
+        raise LimitError(
+            f"no float holds the exponent {network.exponent:g}; set it to 0, and keep it aside"
+        )
+    arrays = {name: scaled(as_array(t.data, "a tensor"), 10**power) for name, t in tensors.items()}
+    return Model(net, arrays)
 
 
 def _site_indices(network: Any) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tnlang import formats
 from tnlang.errors import DataError
-from tnlang.exchange.tensors import Tensor, tensors_of
+from tnlang.exchange.tensors import Tensor, scaled, tensors_of
 from tnlang.extras import needs_extra
 from tnlang.ir import Network
 from tnlang.model import Model
@@ -107,7 +107,7 @@ class _Graph:
         self.tensors: dict[str, Tensor] = {}
         scalars = []
         for name, indices, array in tensors:
-            kept = tuple(i for i in indices if i in self.legs or net.extents[i] > 1)
+            kept = tuple(i for i in indices if self.is_leg(i) or net.extents[i] > 1)
             if kept:
                 self.tensors[name] = Tensor(
                     name, kept, array.reshape([net.extents[i] for i in kept])
@@ -115,13 +115,16 @@ class _Graph:
             else:
                 scalars.append(array.item())
         first = self.holder(self.legs[0])
-        self.tensors[first.name] = first._replace(array=first.array * math.prod(scalars))
+        self.tensors[first.name] = first._replace(array=reduce(scaled, scalars, first.array))
+
+    def is_leg(self, index: str) -> bool:
+        return self.net.index_by_name[index].kind == "leg"
 
     def holder(self, leg: str) -> Tensor:
         return self.tensors[self.net.ends[leg][0]]
 
     def bonds(self, tensor: Tensor) -> list[str]:
-        return [index for index in tensor.indices if index not in self.legs]
+        return [index for index in tensor.indices if not self.is_leg(index)]
 
     def edges_between(self, first: Tensor, second: Tensor) -> list[str]:
         pair = sorted([first.name, second.name])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tnlang.errors import DataError
+from tnlang.errors import DataError, LimitError
 from tnlang.ir import Input, Node, Tie, evaluate
 from tnlang.model import Model
 from tnlang.runtime.constants import constant_array
@@ -33,11 +33,23 @@ def tensors_of(model: Model) -> list[Tensor]:
     # Factors go to different nodes, since their product alone may be out of range.
     for number, factor in enumerate(net.scale):
         place = number % len(arrays)
-        arrays[place] = arrays[place] * evaluate(factor, net.size_values)
+        arrays[place] = scaled(arrays[place], evaluate(factor, net.size_values))
     return [
         Tensor(node.name, node.indices, array)
         for node, array in zip(net.nodes, arrays, strict=True)
     ]
+
+
+def scaled(array: NDArray[Any], factor: Any) -> NDArray[Any]:
+    """The product, which is refused rather than turned into zeros or infinities."""
+    with np.errstate(all="ignore"):
+        product = array * factor
+    size = abs(product).max()
+    if factor != 1 and factor and array.any() and not np.finfo(size).tiny <= size < np.inf:
+        raise LimitError(
+            f"with the network's scale in it, an array leaves the range of {size.dtype}"
+        )
+    return product
 
 
 def _array_of(model: Model, node: Node) -> NDArray[Any]:

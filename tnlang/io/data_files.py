@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -121,7 +122,8 @@ def _choose_key(path: Path, keys: list[str], key: str | None) -> str:
     if not keys:
         raise DataError(f"{path}: it holds no array of numbers")
     if key is None and len(keys) > 1:
-        raise DataError(f"{path}: it holds {listed}; pick one, as in {path}:{keys[0]}")
+        example = shlex.quote(f"{path}:{keys[0]}")
+        raise DataError(f"{path}: it holds {listed}; pick one, as in {example}")
     if key is not None and key not in keys:
         raise DataError(f"{path}: it holds {listed}, but no array '{key}'{suggestion(key, keys)}")
     return keys[0] if key is None else key
