@@ -1,6 +1,7 @@
 """Every feature's time and memory, from Python and from the command, at one size and ten times it.
 
-Each job runs once in a process of its own, so nothing is cached but the imports.
+Each job runs in a process of its own, so nothing is cached but the imports. From Python it runs
+once on one BLAS thread and once with the default threads; a command runs with the default.
 """
 
 import argparse
@@ -22,10 +23,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 import tnlang as tn
-from benchmarks.timing import duration
+from benchmarks.timing import duration, forget_plans
 from tnlang.memory import format_bytes
+from tnlang.sklearn import TensorNetworkClassifier
 from tnlang.syntax import format_source
 
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -35,6 +38,13 @@ FEATURES = [
     ("Start-up", None, "check ring.tn"),
     ("Parse 3,000 lines", lambda d: tn.load("long.tn"), "check long.tn"),
     ("Format 3,000 lines", lambda d: format_source(d.long.source), "fmt long.tn"),
+    ("Expand 1,000 named networks", lambda d: tn.load("named.tn"), "check named.tn"),
+    ("Convert 1,000 UAI factors", None, "convert chain.uai -o out.tn"),
+    (
+        "A formula of 1,000,000 entries",
+        lambda d: tn.compile("formula.tn")(),
+        "run formula.tn -o out.npy",
+    ),
     ("Compile 1,000 nodes", lambda d: tn.compile(d.long, effort=1), "info long.tn"),
     (
         "Run 1,000 nodes, scaled",
@@ -51,6 +61,35 @@ FEATURES = [
         lambda d: (lambda v, pull: pull(v))(*tn.compile(d.wide, effort=1).vjp(d.wide_arrays)),
         None,
     ),
+    (
+        "Run 200,000,000 flops in slices",
+        lambda d: tn.compile(d.knot, effort=1, memory_limit=10**6)(tn.random_arrays(d.knot)),
+        "run knot.tn --random --memory-limit 1MB",
+    ),
+    ("A first einsum, batch of 2,000", lambda d: tn.einsum("bij,ia,jc,ace->eb", *d.batch), None),
+    (
+        "Round a sum of trains of 30",
+        lambda d: d.sum.round(1e-3),
+        "round sum.npz --tol 1e-3 -o out.npz",
+    ),
+    ("Round a product of the same", lambda d: (d.sum * d.sum).round(max_rank=12), None),
+    (
+        "Round a sum of rings of 12",
+        lambda d: d.rings.round(0.03),
+        "round rings.npz --tol 0.03 -o out.npz",
+    ),
+    (
+        "Round a CP of 40 terms",
+        lambda d: d.terms.round(0.03),
+        "round terms.npz --tol 0.03 -o out.npz",
+    ),
+    (
+        "Norm and inner product of rings of 12",
+        lambda d: (d.rings.norm(), d.rings.inner(d.rings)),
+        None,
+    ),
+    ("5,000 entries of a tree of 25", lambda d: d.tree.at(d.positions), None),
+    ("Slice, sum and normalize the same", lambda d: d.tree[1, :2].sum(3).normalized(), None),
     ("Fit a ring, 120,000 entries", lambda d: tn.fit(d.x, d.ring), "fit x.npy ring.tn"),
     (
         "Complete from 24,000 entries",
@@ -64,6 +103,27 @@ FEATURES = [
     ),
     ("Recompress a train of 10", lambda d: tn.fit(d.train, d.half), "fit train.npz half.tn"),
     ("Fit a loss, 120,000 entries", lambda d: tn.fit(d.loss, d.cp, restarts=0), None),
+    (
+        "Fit counts, 120,000 entries",
+        lambda d: tn.fit(d.counts, d.cp, loss="poisson"),
+        "fit counts.npy cp.tn --loss poisson",
+    ),
+    (
+        "Fit nonnegative, 120,000 entries",
+        lambda d: tn.fit(d.counts, d.cp, nonnegative=True),
+        "fit counts.npy cp.tn --nonnegative",
+    ),
+    (
+        "Fit a sparse tensor, 24,000 entries",
+        lambda d: tn.fit(d.sparse, d.cp),
+        "fit x.tns cp.tn --unlisted zero",
+    ),
+    (
+        "Classify 300 samples",
+        lambda d: TensorNetworkClassifier(features="polynomial").fit(*d.classes),
+        None,
+    ),
+    ("Search a function of 4 variables", lambda d: tn.search(d.function, tol=1e-6), None),
     *[
         (
             f"Search `{method}`, 120,000 entries",
@@ -82,71 +142,136 @@ FEATURES = [
         lambda d: tn.RandomProjection(d.train.shape, 200, rank=10).variance(d.train),
         None,
     ),
+    (
+        "Project 120,000 entries",
+        lambda d: tn.RandomProjection(d.x.shape, 200)(d.x),
+        "project x.npy -k 200 -o out.npy",
+    ),
+    (
+        "Least squares on 5 trains",
+        lambda d: tn.sketching.least_squares(d.columns, d.columns[0]),
+        None,
+    ),
+    (
+        "SVD of a train matrix of 4,000 rows",
+        lambda d: tn.sketching.randomized_svd(d.matrix, 10),
+        None,
+    ),
     ("Save 1,000 arrays", lambda d: d.model.save("out.npz"), None),
     ("Load 1,000 arrays", lambda d: tn.load_model("long.npz"), None),
     ("Draw 100 nodes", lambda d: tn.drawing.draw(d.grid, "out.svg"), "draw grid.tn -o out.svg"),
 ]
 
 
-def model_of(net):
-    """Arrays scaled to keep a long chain's value near 1."""
-    arrays = tn.random_arrays(net, seed=1)
-    return tn.Model(net, {name: a / math.sqrt(a.size / a.shape[-1]) for name, a in arrays.items()})
+def model_of(net, seed=1, decay=1.0):
+    """A value near 1 however long the chain. Along each last axis, slices fall by `decay`."""
+    arrays = tn.random_arrays(net, seed).items()
+    arrays = {name: a * decay ** np.arange(a.shape[-1]) for name, a in arrays}
+    return tn.Model(
+        net, {n: a * math.sqrt(a.shape[-1]) / np.linalg.norm(a) for n, a in arrays.items()}
+    )
 
 
-def make_inputs(times):
-    """The inputs at `times` their usual size, also written as files in the current folder."""
-    d, rng, count = SimpleNamespace(), np.random.default_rng(0), 1000 * times
+def unit(net, seed, decay=0.6):
+    model = model_of(net, seed, decay)
+    return model / model.norm()
+
+
+def make_specs(d, times, rng):
+    count = 1000 * times
     lines = [f"dim d{n} = 2\nedge r[{n}] : 3" for n in range(count)]
     lines += [f"node G[{n}](r[{n}], r[{(n + 1) % count}])" for n in range(count)]
     d.long = tn.parse("\n".join(lines))
+    d.named = tn.parse(f"""network Pair() {{ leg i, k : 3; edge j : 2; node A(i, j); node B(j, k) }}
+        edge r[1..{count}] : 3
+        for n in 1..{count} {{ node P[n](r[n], r[n % {count} + 1]) = Pair() }}""")
+    d.formula = tn.parse(f"leg i : {count}; leg j : 1000; node K(i, j) = cos(i / j) / (i + j)")
+    d.knot = tn.from_einsum("abz,acz,bd,cd,bc->z", *[(70, 70, 290 * times)] * 2, *[(70, 70)] * 3)
     d.wide = tn.formats.tucker((100 * times, 250, 200), 12)
+    d.grid = tn.formats.grid((2,) * 100 * times, 3)
     d.long_arrays, d.wide_arrays = tn.random_arrays(d.long), tn.random_arrays(d.wide)
-    d.model = tn.Model(d.long, d.long_arrays)
+    d.batch = list(map(rng.standard_normal, [(2 * count, 30, 20), (30, 7), (20, 9), (7, 9, 5)]))
+    scopes = [f"2 {n} {n + 1}" for n in range(count)]
+    tables = [f"4 {' '.join(map(str, row))}" for row in rng.random((count, 4))]
+    lines = ["MARKOV", count + 1, "2 " * (count + 1), count, *scopes, *tables]
+    Path("chain.uai").write_text("\n".join(map(str, lines)))
 
-    shape = (20 * times, 24, 25, 10)
+
+def make_models(d, times, rng):
+    formats = tn.formats
+    d.model = tn.Model(d.long, d.long_arrays)
+    d.train = model_of(formats.tt((4,) * 10 * times, 8))
+    d.half = formats.tt(d.train.shape, 4)
+    d.columns = [unit(formats.tt(d.train.shape, 3), seed) for seed in range(5)]
+    train, ring = formats.tt((5,) * 30 * times, 7), formats.ring((4,) * 12 * times, 3)
+    d.sum, d.rings = [unit(net, 1, 0.4) + 0.01 * unit(net, 2, 0.4) for net in (train, ring)]
+    d.terms = unit(formats.cp((35, 25, 45, 15), 40 * times), 1, 0.93 ** (1 / times))
+    d.tree = unit(formats.hierarchical((6,) * 25 * times, 5), 1)
+    d.positions = rng.integers(6, size=(5000, d.tree.ndim))
+    d.matrix = unit(formats.tt_matrix((4 * times, 10, 10, 10), (4 * times, 10, 10, 10), 5), 1)
+    for name, model in {
+        "long": d.model,
+        **{n: getattr(d, n) for n in ("train", "sum", "rings", "terms")},
+    }.items():
+        model.save(f"{name}.npz")
+
+
+def make_data(d, times, rng):
+    shape, count = (20 * times, 24, 25, 10), 1000 * times
     d.ring, d.cp = tn.formats.ring(shape, 3), tn.formats.cp(shape, 5)
     d.start = {"ranks": tn.formats.ring(shape, 1)}
     d.x = model_of(d.ring).to_dense()
     d.x += 0.01 * d.x.std() * rng.standard_normal(shape)
     at = np.argwhere(rng.random(shape) < 0.2)
     d.entries = tn.Entries(at, d.x[tuple(at.T)], shape)
+    d.sparse = tn.Entries(at, d.x[tuple(at.T)], shape, unlisted="zero")
+    rates = tn.Model(d.cp, {name: rng.gamma(1, size=size) for name, size in d.cp.inputs.items()})
+    d.counts = rng.poisson(rates.to_dense())
     data = model_of(d.cp).to_dense()
+    data /= data.std()
     d.loss = tn.Loss(
         lambda w: (np.hypot(1, w - data).sum(), (w - data) / np.hypot(1, w - data)), shape
     )
     d.weight = tn.formats.tt((8, 9, 10), 3)
     features = rng.standard_normal((count, 8, 9, 10))
-    y = model_of(d.weight).predict(features) + 0.02 * rng.standard_normal(count)
+    y = model_of(d.weight).predict(features)
+    y += 0.02 * y.std() * rng.standard_normal(count)
     d.samples = tn.Samples(features, y)
-    d.train = model_of(tn.formats.tt((4,) * 10 * times, 8))
-    d.half, d.grid = tn.formats.tt(d.train.shape, 4), tn.formats.grid((2,) * 100 * times, 3)
-
-    for name in ("long", "wide", "ring", "weight", "half", "grid"):
-        Path(f"{name}.tn").write_text(getattr(d, name).source)
-    for name, array in (("x", d.x), ("y", y), ("features", features)):
+    points = rng.uniform(-1, 1, (300 * times, 6))
+    d.classes = points, points[:, 0] * points[:, 3] + 0.3 * points[:, 5] > 0
+    d.function = tn.Function(lambda at: 1 / (1 + (at**2).mean(1) / 144), (12,) * 4 * times)
+    for name, array in {"x": d.x, "y": y, "features": features, "counts": d.counts}.items():
         np.save(name, array)
     np.savetxt("x.tns", np.column_stack([at + 1, d.x[tuple(at.T)]]), "%d %d %d %d %.9g")
-    d.train.save("train.npz")
-    d.model.save("long.npz")
+
+
+def make_inputs(times):
+    """The inputs at `times` their usual size, also written as files in the current folder."""
+    d, rng = SimpleNamespace(), np.random.default_rng(0)
+    for make in (make_specs, make_models, make_data):
+        make(d, times, rng)
+    for name, value in vars(d).items():
+        if isinstance(value, tn.Network):
+            Path(f"{name}.tn").write_text(value.source or str(value))
+    forget_plans()
     return d
 
 
-def _run_job(number):
+def _run_job(number, threads):
     before = psutil.Process().memory_info().rss
-    start = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
+    with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+        start = time.perf_counter()
         FEATURES[number][1](_run_job.inputs)
-    seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start
     return seconds, max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT - before)
 
 
-def in_python(number, inputs):
+def in_python(number, inputs, threads):
     """Seconds, and the growth of the process's memory."""
     _run_job.inputs = inputs
     gc.freeze()  # or the child would copy every page of this process while it collects
     with ProcessPoolExecutor(1, get_context("fork")) as pool:
-        return pool.submit(_run_job, number).result()
+        return pool.submit(_run_job, number, threads).result()
 
 
 def as_command(line):
@@ -159,29 +284,37 @@ def as_command(line):
     return time.perf_counter() - start
 
 
+def cells(number, inputs, with_command):
+    """One size's times on one thread, with the default threads and as a command; and its memory."""
+    _, job, line = FEATURES[number]
+    command = duration(as_command(line)) if line and with_command else ""
+    if not job:
+        return ["", "", command, ""]
+    (alone, memory), (shared, _) = [in_python(number, inputs, threads) for threads in (1, None)]
+    return [duration(alone), duration(shared), command, format_bytes(memory)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the features named with one of these")
-    words = parser.parse_args().words
+    parser.add_argument("--no-commands", action="store_true")
+    options = parser.parse_args()
     for module in ("cotengra", "scipy.optimize", "matplotlib.figure", "tnlang.search"):
         importlib.import_module(module)
     rows = {
         number: [name]
         for number, (name, _, _) in enumerate(FEATURES)
-        if not words or any(word in name for word in words)
+        if not options.words or any(word in name for word in options.words)
     }
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
             inputs = make_inputs(times)
             for number, row in rows.items():
-                _, job, line = FEATURES[number]
-                seconds, memory = in_python(number, inputs) if job else (None, None)
-                row += [duration(seconds), format_bytes(memory)] if job else ["", ""]
-                row.append(duration(as_command(line)) if line else "")
-                print(*row, file=sys.stderr)
-    print(
-        "| Job | Python | Memory | Command | 10x: Python | Memory | Command |\n" + "|---" * 7 + "|"
-    )
+                found = cells(number, inputs, not options.no_commands)
+                row += found[:-1] if times == 1 else found
+                print(*row, sep=" | ", file=sys.stderr)
+    print("| Job | One thread | Default | Command | 10x: one thread | Default | Command | Memory |")
+    print("|---" * 8 + "|")
     for row in rows.values():
         print(f"| {' | '.join(row)} |")
 
