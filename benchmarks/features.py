@@ -202,7 +202,7 @@ def make_models(d, times, rng):
     d.model = tn.Model(d.long, d.long_arrays)
     d.train = model_of(formats.tt((4,) * 10 * times, 8))
     d.half = formats.tt(d.train.shape, 4)
-    d.columns = [unit(formats.tt(d.train.shape, 3), seed) for seed in range(5)]
+    d.columns = [unit(formats.tt((4,) * 10, 3), seed) for seed in range(5 * times)]
     train, ring = formats.tt((5,) * 30 * times, 7), formats.ring((4,) * 12 * times, 3)
     d.sum, d.rings = [unit(net, 1, 0.4) + 0.01 * unit(net, 2, 0.4) for net in (train, ring)]
     d.terms = unit(formats.cp((35, 25, 45, 15), 40 * times), 1, 0.93 ** (1 / times))
