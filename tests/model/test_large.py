@@ -193,3 +193,12 @@ def test_results_keep_their_text_precision_and_use(tmp_path):
 def test_mistakes_are_named(line, message):
     with pytest.raises(DataError, match=message):
         eval(line, {"a": drawn(ring((3, 4, 5), 2)), "np": np})
+
+
+@pytest.mark.parametrize("tol", [None, 1e-9])
+def test_redundant_terms_go_and_tiny_ones_stay(tol):
+    a = drawn(cp((9, 8, 7, 6), 6))
+    a.arrays["U[1]"] *= [1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-11]
+    rounded = (a + a).round(tol)
+    assert ranks(rounded) == [5 if tol else 6]
+    assert relative(rounded.to_dense(), 2 * a.to_dense()) <= (tol or 1e-13)

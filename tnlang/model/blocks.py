@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.ir import Axes, Network, Node
+from tnlang.ir import Axes, Input, Network, Node
 from tnlang.model.magnitudes import moderate, times
 from tnlang.model.simple_form import network_of, separate
 from tnlang.model.tensor import Tensor
@@ -24,6 +24,7 @@ class Block(NamedTuple):
 
 
 Blocks = dict[str, Block]
+_Shapes = tuple[tuple[int, ...], ...]
 
 
 def blocks_of(tensor: Tensor) -> Blocks:
@@ -97,23 +98,36 @@ def contract(blocks: Sequence[Block], output: Sequence[str]) -> np.ndarray:
     if len(blocks) == 1 and len(blocks[0].indices) == len(output):
         return blocks[0].array.transpose([blocks[0].indices.index(index) for index in output])
     indices, arrays = zip(*blocks, strict=True)
-    pattern = _numbered(indices, tuple(output))
-    product = _product(pattern, tuple([array.shape for array in arrays]), len(output))
-    return np.asarray(product(dict(zip(_names(len(arrays)), arrays, strict=True))))
+    shapes = tuple([array.shape for array in arrays])
+    return product_kernel(indices, shapes, tuple(output)).run(arrays)
+
+
+def product_kernel(
+    operands: Axes,
+    shapes: _Shapes,
+    output: tuple[str, ...],
+    conjugated: tuple[int, ...] = (),
+    calls: int = 2,
+) -> Kernel:
+    """A kernel to `run` on arrays with these indices and shapes. Like products share one."""
+    return _product(_numbered(operands, output), shapes, len(output), conjugated, calls)
 
 
 @lru_cache(maxsize=8192)
 def _numbered(operands: Axes, output: tuple[str, ...]) -> Axes:
-    """The indices as numbers, the output's first, so that like products share a kernel."""
+    """The indices as numbers, the output's first."""
     numbers = {index: str(number) for number, index in enumerate(output)}
     return tuple([tuple([numbers.setdefault(i, str(len(numbers))) for i in o]) for o in operands])
 
 
 @lru_cache(maxsize=8192)
-def _product(pattern: Axes, shapes: tuple[tuple[int, ...], ...], order: int) -> Kernel:
-    nodes = list(map(Node, _names(len(pattern)), map(separate, pattern)))
+def _product(
+    pattern: Axes, shapes: _Shapes, order: int, conjugated: tuple[int, ...], calls: int
+) -> Kernel:
+    contents = [Input(conjugate=number in conjugated) for number in range(len(pattern))]
+    nodes = list(map(Node, _names(len(pattern)), map(separate, pattern), contents))
     extents = dict(zip(chain(*pattern), chain(*shapes), strict=True))
-    return kernel(network_of(nodes, separate(map(str, range(order))), extents), calls=2)
+    return kernel(network_of(nodes, separate(map(str, range(order))), extents), calls)
 
 
 @lru_cache(maxsize=64)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from tnlang.ir import Network, Node
-from tnlang.model.messages import Environment, Messages
+from tnlang.model.messages import CALLS, Environment, Messages, Part, connected_sets
 from tnlang.model.normal_equations import Layout
 from tnlang.model.simple_form import legs_of, network_of, separate, simple_form
 from tnlang.model.tensor import Arrays, Tensor
@@ -21,7 +22,7 @@ from tnlang.runtime import Kernel, Memo, kernel
 from tnlang.transforms import inner
 
 _CACHED_NETWORKS = 512
-_CALLS = 20
+_SIDES = ("a_", "b_")
 _LARGEST_MESSAGE, _SMALL_MESSAGE = 1 << 25, 1 << 13
 # Up to this order, one solve is quicker than diagonalising the Kronecker factors.
 _LARGEST_MERGED_GRAM = 36
@@ -29,13 +30,19 @@ _LARGEST_MERGED_GRAM = 36
 
 def two_layers(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> Arrays:
     """The inputs of `inner(a, b)`, from those of `a` and `b`."""
-    layers = {"a_" + name: array for name, array in first.items()}
-    layers.update({"b_" + name: array for name, array in second.items()})
-    return layers
+    names = _layer_names(tuple(first), tuple(second))
+    return dict(zip(names, chain(first.values(), second.values()), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _layer_names(first: tuple[str, ...], second: tuple[str, ...]) -> list[str]:
+    return [
+        side + name for side, names in zip(_SIDES, (first, second), strict=True) for name in names
+    ]
 
 
 def _order(net: Network) -> Order:
-    return quick_order(lower(net, keep_nodes=True).contraction, _CALLS)
+    return quick_order(lower(net, keep_nodes=True).contraction, CALLS)
 
 
 class Overlap:
@@ -47,16 +54,12 @@ class Overlap:
 
     @cached_property
     def value(self) -> Kernel:
-        return kernel(self._network, _CALLS)
+        return kernel(self._network, CALLS)
 
-    def without(self, name: str) -> Kernel:
-        return self.environment(name).kernel
-
-    def environment(self, name: str) -> Environment:
+    def without(self, name: str) -> Environment:
         if name not in self._environments:
-            node = self._network.node_by_name["a_" + name]
-            group = self._network.nodes.index(node)
-            self._environments[name] = self._messages.towards(group, node.indices)
+            node, messages = self._network.node_by_name["a_" + name], self._messages
+            self._environments[name] = messages.product(messages.around(node.name), node.indices)
         return self._environments[name]
 
     @cached_property
@@ -78,8 +81,11 @@ class Factor(NamedTuple):
     shared: tuple[str, ...]
     links: tuple[str, ...]
     shape: tuple[int, int, int]
-    kernel: Kernel
-    flops: float
+    matrices: Environment
+
+    @property
+    def flops(self) -> float:
+        return self.matrices.flops
 
 
 class Gram(NamedTuple):
@@ -89,7 +95,7 @@ class Gram(NamedTuple):
     layout: Layout
 
     def matrices(self, layers: Arrays, memo: Memo | None) -> list[np.ndarray]:
-        matrices = [factor.kernel(layers, memo).reshape(factor.shape) for factor in self.factors]
+        matrices = [factor.matrices(layers, memo) for factor in self.factors]
         return matrices or [np.ones((1, 1, 1))]
 
 
@@ -108,59 +114,54 @@ class DoubleLayer:
             self._grams[name] = self._build_gram(name)
         return self._grams[name]
 
+    def terms(self, bond: str) -> Environment:
+        """The Gram matrix of the terms that sum to the network, one for each value of a bond."""
+        name, messages = self._net.ends[bond][0], self._messages
+        parts = messages.around("a_" + name) + [messages.part(side + name) for side in _SIDES]
+        return messages.product(parts, [layer[bond] for layer in self._in_layers(name)])
+
     def _build_gram(self, name: str) -> Gram:
-        indices = self._net.node_by_name[name].indices
-        factors = [self._factor(name, piece) for piece in self._merged(indices, self._pieces(name))]
-        shared = [leg for factor in factors for leg in factor.shared]
-        links = [index for factor in factors for index in factor.links]
-        return Gram(factors, Layout(self._net, name, shared, links))
-
-    def _pieces(self, name: str) -> list[list[str]]:
-        """The connected parts that remain without the node."""
-        net, seen, pieces = self._net, {name}, []
-        for start in net.node_by_name:
-            if start not in seen:
-                seen.add(start)
-                pieces.append(piece := [start])
-                for member in piece:
-                    for index in net.node_by_name[member].indices:
-                        piece += [end for end in net.ends[index] if end not in seen]
-                        seen.update(net.ends[index])
-        return pieces
-
-    def _merged(self, indices: tuple[str, ...], pieces: list[list[str]]) -> list[list[str]]:
-        """Join the pieces whose factors are small, and those with blocks, which come first."""
-        first: list[str] = []
+        """The pieces whose factors are small are joined with those with blocks, and come first."""
+        upper, lower = self._in_layers(name)
+        twins = dict(zip(lower.values(), upper.values(), strict=True))
+        first: list[Part] = []
         others, order = [], 1
-        for piece in pieces:
-            shared, links = self._touched(indices, piece)
+        for piece in connected_sets(self._messages.around("a_" + name), twins):
+            shared, links = self._touched(upper, piece)
             if shared or not self._factored or order * self._size(links) <= _LARGEST_MERGED_GRAM:
                 first += piece
                 order *= self._size(links)
             else:
                 others.append(piece)
-        return [first, *others] if first else others
+        factors = [self._factor(upper, lower, piece) for piece in (first, *others) if piece]
+        blocks = [leg for factor in factors for leg in factor.shared]
+        unknowns = [index for factor in factors for index in factor.links]
+        return Gram(factors, Layout(self._net, name, blocks, unknowns))
 
     def _touched(
-        self, indices: tuple[str, ...], piece: list[str]
+        self, upper: Mapping[str, str], piece: list[Part]
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The legs and the summed indices, among these, that lead into the piece."""
-        members = set(piece)
-        touched = [index for index in indices if not members.isdisjoint(self._net.ends[index])]
+        """The legs and the summed indices of a node that lead into the piece."""
+        touched = [i for i, name in upper.items() if any(name in part.ends for part in piece)]
         return (
             tuple([index for index in touched if index in self._legs]),
             tuple([index for index in touched if index not in self._legs]),
         )
 
-    def _factor(self, name: str, piece: list[str]) -> Factor:
-        indices, nodes = self._net.node_by_name[name].indices, self._double.node_by_name
-        shared, links = self._touched(indices, piece)
-        upper, lower = (dict(zip(indices, nodes[s + name].indices, strict=True)) for s in _SIDES)
+    def _factor(
+        self, upper: Mapping[str, str], lower: Mapping[str, str], piece: list[Part]
+    ) -> Factor:
+        shared, links = self._touched(upper, piece)
         output = [upper[i] for i in (*shared, *links)] + [lower[i] for i in links]
         shape = (self._size(shared), self._size(links), self._size(links))
-        group = list(self._net.node_by_name).index(name)
-        among = {side + node for side in _SIDES for node in piece}
-        return Factor(shared, links, shape, *self._messages.towards(group, output, among))
+        return Factor(
+            shared, links, shape, self._messages.product(piece, output)._replace(shape=shape)
+        )
+
+    def _in_layers(self, name: str) -> list[dict[str, str]]:
+        """What each of a node's indices is called in either layer."""
+        indices, nodes = self._net.node_by_name[name].indices, self._double.node_by_name
+        return [dict(zip(indices, nodes[side + name].indices, strict=True)) for side in _SIDES]
 
     @cached_property
     def _messages(self) -> Messages:
@@ -178,7 +179,6 @@ class DoubleLayer:
         return math.prod([self._net.extents[index] for index in indices])
 
 
-_SIDES = ("a_", "b_")
 overlap = lru_cache(_CACHED_NETWORKS)(Overlap)
 double_layer = lru_cache(_CACHED_NETWORKS)(DoubleLayer)
 

@@ -57,6 +57,11 @@ def distance(target: Tensor, model: Tensor) -> tuple[float, bool]:
     return float(ratio), not (doubt or size_doubt)
 
 
+def gap(first: Tensor, second: Tensor) -> Fraction:
+    """|first - second|, or an upper bound where that cannot be resolved."""
+    return sum(_norm_of_sum([first, scaled(second, -1)], _ERROR_DOUBT), Fraction(0))
+
+
 def unit_tensor(tensor: Tensor) -> tuple[Tensor, Fraction]:
     """A plain tensor of norm 1 whose arrays are alike in size, and its factor: 1 for zeros."""
     tensor, size = plain(in_double(tensor)), norm(tensor) or Fraction(1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -30,6 +29,8 @@ class Memo:
     def __init__(self) -> None:
         # By a function and its operands' ids. An entry holds the operands, so no id is reused.
         self.results: dict[tuple[Any, int, int], tuple[Array, Any]] = {}
+        # For whoever runs many kernels on one set of arrays, to spare looking each result up.
+        self.notes: dict[object, Any] = {}
 
     def keep(self, arrays: Mapping[str, Array] | Iterable[Array]) -> None:
         """Forget whatever depends on arrays other than these."""
@@ -96,33 +97,21 @@ class Kernel:
             return self._program({name: arrays[name] for name in self._program.network.inputs})
         if self._constants:
             arrays = {**arrays, **self._constants}
-        values: list[Array] = [*map(arrays.__getitem__, self._names), *self._blanks]
+        return self.run(map(arrays.__getitem__, self._names), memo)
+
+    def run(self, operands: Iterable[Array], memo: Memo | None = None) -> Array:
+        """The same from an array for each node in turn, where all the nodes are inputs."""
+        if self._program:
+            shapes = self._program.network.inputs.items()
+            return self(
+                {n: a.reshape(shape) for (n, shape), a in zip(shapes, operands, strict=True)}
+            )
+        values: list[Array] = [*operands, *self._blanks]
         for slot in self._conjugated:
             if values[slot].dtype.kind == "c":
                 values[slot] = memo.conjugate(values[slot]) if memo else np.conj(values[slot])
         (memo.interpret if memo else interpret)(self._lines, values)
         return values[-1].reshape(self._shape)
-
-    def fed_by(self, feeders: Sequence[tuple[str, Kernel]]) -> Kernel | None:
-        """This kernel after others that compute some of its inputs, or of each other's, by name.
-
-        Each name is read once. None if one of the kernels has constants or runs as a program.
-        """
-        stages = [*feeders, ("", self)]
-        if any(stage._program or stage._constants for _, stage in stages):
-            return None
-        whole, computed = copy.copy(self), dict(feeders)
-        whole._names = [n for _, stage in stages for n in stage._names if n not in computed]
-        slot_of = {name: slot for slot, name in enumerate(whole._names)}
-        whole._conjugated = [slot_of[s._names[n]] for _, s in stages for n in s._conjugated]
-        lines: list[Line] = []
-        for name, stage in stages:
-            first = len(whole._names) + len(lines)
-            at = [*map(slot_of.__getitem__, stage._names), *range(first, first + len(stage._lines))]
-            lines += [(f, at[a], at[b], at[c], (at[a], at[b])) for f, a, b, c, _ in stage._lines]
-            slot_of[name] = at[-1]
-        whole._lines, whole._blanks = lines, [None] * len(lines)
-        return whole
 
 
 def kernel(net: Network, calls: int = 20) -> Kernel:

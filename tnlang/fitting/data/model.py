@@ -108,7 +108,7 @@ class OverlapProblem(Problem):
         flops, calls = 0.0, 0
         for name in names:
             gram = self._double_layer.gram(name)
-            flops += sum(product.environment(name).flops for product in self._overlaps)
+            flops += sum(product.without(name).flops for product in self._overlaps)
             for factor in gram.factors:
                 flops += factor.flops + 3 * math.prod(factor.shape) * factor.shape[1]
                 flops += 4 * gram.layout.size * factor.shape[1]
