@@ -11,6 +11,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Container, Mapping
+from fractions import Fraction
 from operator import itemgetter
 
 import numpy as np
@@ -218,4 +219,4 @@ def _refitted(model: Tensor, target: Tensor, tol: float, persists: bool = False)
 
 def _error(model: Tensor, target: Tensor) -> float:
     """From a target of norm 1."""
-    return float(min(gap(target, model), 10**300))
+    return float(min(gap(target, model), Fraction(10**300)))
