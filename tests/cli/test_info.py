@@ -55,6 +55,8 @@ def test_a_computed_size_stays_in_parentheses(tnlang):
 def test_open_dims_give_formulas_without_numbers(tnlang):
     Path("s.tn").write_text("dim n; leg i[1..9] : n; edge j : 3; node A(i[1..9], j); node b(j)")
     assert "parameters: 3 + 3*n^9\nflops: 3*n^9\n" in tnlang("info s.tn").stdout
+    assert "input b: (3)\n" in tnlang("info s.tn").stdout
+    assert f"result: ({', '.join('n' * 9)})\n" in tnlang("info s.tn").stdout
     facts = json.loads(tnlang("info s.tn --json").stdout)
     assert (facts["shape"], facts["parameters"], facts["flops"]) == ([None] * 9, None, None)
     assert json.loads(tnlang("info s.tn --json --set n=2").stdout)["flops"] == 3 * 2**9

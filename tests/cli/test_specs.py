@@ -45,16 +45,19 @@ def test_convert_then_run(tnlang):
     assert float(tnlang("run m.tn --log10").stdout) == pytest.approx(2)
 
 
-def test_a_converted_cytnx_network_takes_one_size_for_all(tnlang):
+def test_a_converted_cytnx_network_takes_one_size_for_all_or_one_each(tnlang):
     Path("m.net").write_text("A: a, b\nB: b, c\nTOUT: c; a")
     tnlang("convert m.net -o m.tn")
     tnlang("run m.tn --set d=3 --random -o out.npy")
-    assert np.load("out.npy").shape == (3, 3)
+    A, B = tn.random_arrays(tn.load("m.tn", d=3)).values()
+    np.testing.assert_allclose(np.load("out.npy"), (A @ B).T)
+    assert tn.load("m.tn", d=[2, 3, 4]).size_values == {"d[1]": 2, "d[2]": 3, "d[3]": 4}
 
 
 def test_draw(tnlang):
     tnlang("draw ring.tn --set N=3 -o ring.svg")
-    assert "<svg" in Path("ring.svg").read_text(encoding="utf-8")
+    picture = Path("ring.svg").read_text(encoding="utf-8")
+    assert [f">G[{n}]<" in picture for n in (1, 3, 4)] == [True, True, False]
     assert ".svg or .png or .pdf" in tnlang("draw ring.tn -o ring.txt", 2).stderr
 
 

@@ -13,6 +13,7 @@ from matplotlib.transforms import Bbox
 import tnlang as tn
 from tests.strategies import networks
 from tnlang.drawing import draw, notebook_svg
+from tnlang.drawing.diagram import Link, Stub, Vertex, diagram_of
 from tnlang.ir import Index, Network, Node
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.tn"))
@@ -217,3 +218,17 @@ def test_without_matplotlib(monkeypatch):
 def test_the_caption_is_the_true_scale(scale):
     figure = draw(tn.parse(f"dim n; leg i : n; node v(i); {scale}"))
     assert scale in [text.get_text() for text in figure.axes[0].texts]
+
+
+def test_a_shared_leg_and_a_hyperedge_with_one_end_get_a_dot():
+    net = tn.parse("leg b : 2; hyperedge h : 3; node u(b); node v(b) = u; node w(h)")
+    vertices, links, stubs, _ = diagram_of(net)
+    assert vertices[1] == Vertex("input", "v\n= u", is_tied=True)
+    assert vertices[3:] == [Vertex("dot")] * 2
+    assert links == [Link(0, 3), Link(1, 3), Link(2, 4)]
+    assert stubs == [Stub(3, "leg", "b: 2"), Stub(4, "label", "h: 3")]
+
+
+def test_legs_count_as_lines():
+    with pytest.raises(tn.LimitError, match="needs 1 and 5,001"):
+        draw(tn.parse("leg i[1..5001] : 1; node T(i[1..5001])"))

@@ -99,3 +99,8 @@ def test_completion_offers_what_is_in_sight_of_unfinished_text():
 def test_an_index_declared_beside_a_faulty_one_is_described():
     text = "leg a, b[0.5] : 2; node v(a)"
     assert symbol_at(text, text.index("a")).description == "leg a : 2  # size 2, on v"
+
+
+@pytest.mark.parametrize("offset", [6, 7, 20])
+def test_nothing_is_described_between_or_after_the_words(offset):
+    assert symbol_at("leg i : 2; node v(i) ", offset) is None

@@ -100,3 +100,8 @@ def test_more_indices_than_letters():
     equation = tn.to_einsum(net)
     assert len(set(equation) - set(",->")) == 300
     assert tn.from_einsum(equation, *net.inputs.values()).shape == net.shape
+
+
+def test_a_label_is_its_own_name_wherever_a_spec_allows():
+    net = tn.from_einsum("aχ1→...", (2,) * 5)
+    assert net.nodes[0].indices == ("a", "χ", "i1", "u2192", "batch[1]")

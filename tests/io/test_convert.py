@@ -208,3 +208,9 @@ def test_fuzzed_text_gives_a_valid_spec_or_a_data_error(seed_text):
     assert len(networks) > 1
     for net in networks:
         assert tn.parse(str(net)) == net
+
+
+@pytest.mark.parametrize("line", ["A a, b", "A B: a, b", "A: a: b"])
+def test_a_cytnx_line_is_one_name_and_its_labels(line):
+    with pytest.raises(tn.DataError, match="line 1: expected 'name: labels'"):
+        parse_cytnx(f"{line}\nTOUT: a, b")

@@ -328,3 +328,9 @@ def test_a_truncated_file_is_refused_or_still_whole(name, save):
         except DataError:
             continue
         np.testing.assert_array_equal(array, expected)
+
+
+def test_the_preview_in_a_cameras_jpeg_is_no_frame():
+    photo, preview = Image.new("L", (6, 4), 200), Image.new("L", (3, 2))
+    photo.save("x.jpg", "MPO", save_all=True, append_images=[preview])
+    np.testing.assert_array_equal(read_data("x.jpg"), np.full((4, 6), 200))
