@@ -55,12 +55,8 @@ def completions(text: str, offset: int) -> list[Completion]:
         *[Completion(name, "Function") for name in (*FUNCTIONS, *LAWS, *BUILT_INS)],
         *[Completion(word, "Keyword") for word in (*STATEMENT_WORDS, *KEYWORDS, "else", "step")],
     ]
-    by_word = {completion.word: completion for completion in reversed(known)}
-    own = [
-        Completion(name, "Variable", head)
-        for name, head in names.items()
-        if head or name not in by_word
-    ]
-    return own + [
-        completion for completion in dict.fromkeys(known) if by_word[completion.word] == completion
-    ]
+    by_word: dict[str, Completion] = {}
+    for completion in known:
+        by_word.setdefault(completion.word, completion)
+    own = [(name, head) for name, head in names.items() if head or name not in by_word]
+    return [*[Completion(name, "Variable", head) for name, head in own], *by_word.values()]

@@ -34,7 +34,7 @@ from tnlang.syntax.limits import Budget
 
 _SEPARATOR = re.compile(r"[^\S\r\n]*(;[^\S\r\n]*)?")
 _REST_OF_LINE = re.compile(r"([^\S\r\n]|;)*(#[^\r\n]*)?(?![^\r\n])")
-_LINE_END = re.compile(r"\r\n?|\n|\Z")
+_END_OF_LINE = re.compile(r"\r\n?|\n|\Z")
 
 
 def differences(old: Network, new: Network) -> set[str]:
@@ -228,7 +228,7 @@ class _Restructuring:
         comments = COMMENT.findall(text, span.start, span.end)
         end = _SEPARATOR.match(text, span.end).end()  # type: ignore[union-attr]
         line_start = span.start - span.column + 1
-        line_end = _LINE_END.match(text, end)
+        line_end = _END_OF_LINE.match(text, end)
         if line_end and not comments and not text[line_start : span.start].strip():
             return Edit(line_start, line_end.end(), "")
         return Edit(span.start, end, self._joined([*comments, ""]))
