@@ -1,4 +1,4 @@
-"""Random einsums of every kind, compiled, against opt_einsum precompiled on its optimal order."""
+"""Random einsums of every kind, compiled, against opt_einsum precompiled on its best orders."""
 
 import argparse
 import math
@@ -15,10 +15,10 @@ MOST_ENTRIES, MOST_FLOPS = 2**20, 2**25
 
 
 def random_einsum(rng):
-    """One to six operands, with batch indices, hyperedges, lone sums and a few diagonals."""
+    """One to eight operands, with batch indices, hyperedges, lone sums and a few diagonals."""
     while True:
-        terms, output = [[] for _ in range(rng.integers(1, 7))], []
-        labels = "abcdefghij"[: rng.integers(1, 11)]
+        terms, output = [[] for _ in range(rng.integers(1, 9))], []
+        labels = "abcdefghijklmn"[: rng.integers(1, 15)]
         for label in labels:
             ends = rng.choice([1, 2, 3], p=[0.35, 0.5, 0.15])
             repeats = rng.random() < 0.03
@@ -32,7 +32,7 @@ def random_einsum(rng):
         *shapes, shape = [tuple(sizes[label] for label in term) for term in (*terms, output)]
         if all(terms) and max(map(math.prod, [*shapes, shape])) <= MOST_ENTRIES:
             equation = f"{','.join(terms)}->{output}"
-            _, path = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize="optimal")
+            _, path = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize="greedy")
             if path.opt_cost <= MOST_FLOPS and path.largest_intermediate <= MOST_ENTRIES:
                 return equation, shapes
 
@@ -44,9 +44,15 @@ def calls_for(equation, shapes, rng, on_torch):
 
         arrays = list(map(torch.from_numpy, arrays))
     net = tn.from_einsum(equation, *shapes)
-    expression = opt_einsum.contract_expression(equation, *shapes, optimize="optimal")
     ours = partial(tn.compile(net), dict(zip(net.inputs, arrays, strict=True)))
-    theirs = partial(expression, *arrays)
+    paths = {
+        tuple(opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=search)[0])
+        for search in ("auto-hq", "dp")
+    }
+    expressions = [opt_einsum.contract_expression(equation, *shapes, optimize=[*p]) for p in paths]
+    peers = [partial(expression, *arrays) for expression in expressions]
+    times = best_times(peers, seconds=0.002, rounds=2)
+    theirs = peers[times.index(min(times))]
     wanted = np.asarray(theirs())
     np.testing.assert_allclose(ours(), wanted, atol=1e-9 * abs(wanted).max())
     return ours, theirs, any(np.may_share_memory(wanted, np.asarray(array)) for array in arrays)
@@ -55,7 +61,7 @@ def calls_for(equation, shapes, rng, on_torch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--torch", action="store_true")
     options = parser.parse_args()
     rng, rows, views = np.random.default_rng(options.seed), [], 0

@@ -1,10 +1,7 @@
 """Random networks to plan. Even seeds were used to tune the planner; odd ones were set aside."""
 
 import math
-import random
 from itertools import product
-
-import opt_einsum
 
 import tnlang as tn
 
@@ -123,25 +120,3 @@ LARGE = {
         } }
     """),
 }
-
-
-def random_einsum(seed):
-    """Two to eight operands, with batch, summed-out and repeated indices, and sizes 1 to 128."""
-    rng = random.Random(seed)
-    while True:
-        count = rng.randint(2, 8)
-        terms, output = [[] for _ in range(count)], []
-        for label in map(opt_einsum.get_symbol, range(rng.randint(count, 2 * count + 2))):
-            holders = rng.sample(terms, min(count, rng.choice((1, 1, 2, 2, 2, 2, 2, 3, 4))))
-            for term in holders + holders[: rng.random() < 0.03]:
-                term.insert(rng.randint(0, len(term)), label)
-            if rng.random() < (0.8 if len(holders) == 1 else 0.15):
-                output.insert(rng.randint(0, len(output)), label)
-        most = rng.uniform(2, 7)
-        sizes = {x: round(2 ** rng.uniform(0.4, most)) for term in terms for x in term}
-        shapes = [tuple(map(sizes.get, term)) for term in terms]
-        equation = f"{','.join(map(''.join, terms))}->{''.join(output)}"
-        if all(terms) and max(map(math.prod, [*shapes, map(sizes.get, output)])) <= 2**20:
-            _, path = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize="greedy")
-            if path.opt_cost <= 1e8 and path.largest_intermediate <= 2**21:
-                return equation, shapes

@@ -1,21 +1,18 @@
-"""The planner: orders for hard networks, its time at every size, and plans for random einsums.
+"""The planner: orders for hard networks, and its time at every size.
 
-python -m benchmarks.planning hard | bounds | quick | einsums
+python -m benchmarks.planning hard | bounds | quick
 """
 
 import argparse
 import math
 import random
 from functools import partial
-from statistics import geometric_mean, median
 
-import numpy as np
 import opt_einsum
 
 import tnlang as tn
 from benchmarks import networks
-from benchmarks.contractions import operands_for
-from benchmarks.timing import best_times, cold_seconds, duration, seconds_for
+from benchmarks.timing import cold_seconds, duration, seconds_for
 
 
 def plan_or_refusal(net, **options):
@@ -75,44 +72,12 @@ def quick(options):
             print(f"| {name} | {len(terms):,} | {cells} | {ours().flops / flops:.2f} |", flush=True)
 
 
-def einsums(options):
-    """Calls of a compiled program, against opt_einsum's expression on the better of two paths."""
-    ratios = {}
-    first = 0 if options.tuning else 4001  # lower odd seeds showed faults that were then fixed
-    for seed in range(first, first + 2 * (options.count or 1000), 2):
-        equation, shapes = networks.random_einsum(seed)
-        arrays = operands_for(equation, shapes, "float64")
-        net = tn.from_einsum(equation, *shapes)
-        inputs = dict(zip(net.inputs, arrays, strict=True))
-        calls = [partial(tn.compile(net, effort=options.effort), inputs)]
-        paths = {
-            tuple(opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=search)[0])
-            for search in ("auto", "dp")
-        }
-        for path in paths:
-            expression = opt_einsum.contract_expression(equation, *shapes, optimize=list(path))
-            calls.append(partial(expression, *arrays))
-        assert np.allclose(calls[0](), calls[1]()), equation
-        ours, *theirs = best_times(calls, seconds=0.002, rounds=2)
-        if ours > min(theirs):  # a close case gets a longer look
-            ours, *theirs = best_times(calls, seconds=0.03)
-        ratios[seed] = min(theirs) / ours
-    values = ratios.values()
-    print(
-        f"{len(ratios):,} einsums: geometric mean {geometric_mean(values):.2f}, "
-        f"median {median(values):.2f}, {sum(ratio < 0.8 for ratio in values)} below 0.8"
-    )
-    for seed in sorted(ratios, key=ratios.get)[:5]:
-        print(f"{ratios[seed]:.2f} (seed {seed})", *networks.random_einsum(seed))
-
-
 def main():
-    parts = {part.__name__: part for part in (hard, bounds, quick, einsums)}
+    parts = {part.__name__: part for part in (hard, bounds, quick)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--only", default="", help="only the networks whose name holds this text")
     parser.add_argument("--count", type=int, help="how many random networks of each kind")
-    parser.add_argument("--effort", type=int, help="for the einsums")
     parser.add_argument("--tuning", action="store_true", help="the half that was tuned on")
     options = parser.parse_args()
     parts[options.part](options)

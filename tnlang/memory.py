@@ -7,6 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+from tnlang.errors import LimitError
+
 SURELY_AVAILABLE = 2**26  # bytes; below this, asking the system costs more than it tells
 
 
@@ -19,6 +21,15 @@ class _CgroupFiles(NamedTuple):
 
 _CGROUP_1 = _CgroupFiles("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache")
 _CGROUP_2 = _CgroupFiles("", "memory.max", "memory.current", "file")
+
+
+def check_room(what: str, needed: int, advice: str = "") -> None:
+    """Refuse to allocate more bytes than are available."""
+    if needed > SURELY_AVAILABLE and needed > (available := available_memory()):
+        raise LimitError(
+            f"{what} needs {format_bytes(needed)}, "
+            f"but {format_bytes(available)} of memory is available{advice and '; '}{advice}"
+        )
 
 
 def default_limit() -> int:

@@ -181,7 +181,8 @@ def test_a_missing_library_is_not_blamed_on_the_file(monkeypatch):
 
 def test_a_compressed_object_is_refused_before_it_is_expanded(monkeypatch):
     save_object("x.mat", 5, "tensor", data=np.zeros((1200, 1000)), size=[1200, 1000])
-    monkeypatch.setattr("tnlang.io.guards.available_memory", lambda: 10**6)
+    monkeypatch.setattr("tnlang.memory.available_memory", lambda: 10**6)
+    monkeypatch.setattr("tnlang.memory.SURELY_AVAILABLE", 0)
     with pytest.raises(LimitError, match=r"x\.mat: expanding it needs 19\.2 MB"):
         read_data("x.mat")
 

@@ -123,7 +123,8 @@ def test_a_compression_with_no_decoder_is_no_damage():
 
 def test_a_compressed_stack_is_refused_before_it_is_expanded(monkeypatch):
     tifffile.imwrite("x.tif", np.zeros((2, 2000, 2000), np.uint8), compression="zlib")
-    monkeypatch.setattr("tnlang.io.guards.available_memory", lambda: 10**6)
+    monkeypatch.setattr("tnlang.memory.available_memory", lambda: 10**6)
+    monkeypatch.setattr("tnlang.memory.SURELY_AVAILABLE", 0)
     with pytest.raises(LimitError, match=r"^x\.tif: .* memory"):
         read_data("x.tif")
 

@@ -95,6 +95,7 @@ def test_reshaping(a, data):
         shape.append(data.draw(st.sampled_from([n for n in range(1, rest + 1) if rest % n == 0])))
         rest //= shape[-1]
     check(a.reshape(*shape, -1), dense(a).reshape(*shape, -1), a)
+    check(a.reshape(*shape, -1, order="F"), dense(a).reshape(*shape, -1, order="F"), a)
 
 
 @given(models())
@@ -172,10 +173,11 @@ def test_singular_values(net, data):
     check(np.pad(found, (0, 1000))[: len(wanted)], wanted, a)
 
 
-def test_numpy_sums_a_model_without_forming_it():
+def test_numpy_sums_and_reshapes_a_model_without_forming_it():
     ones = Model(formats.cp((2,) * 50, 1), {"U": np.ones((50, 2, 1))})
     assert np.sum(ones) == 2.0**50
     assert np.sum(ones, axis=0).ndim == 49
+    assert np.transpose(np.reshape(ones, (4, -1))).shape == (2**48, 4)
     with pytest.raises(TypeError, match="out"):
         np.sum(ones, out=np.zeros(()))
 

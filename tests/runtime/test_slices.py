@@ -1,5 +1,6 @@
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing import get_context
 
@@ -179,6 +180,15 @@ def test_gradients_count_against_the_limit():
     arrays = tn.random_arrays(KNOT)
     _, peak = peak_of(lambda: program.vjp(arrays)[1](np.ones(7)))
     assert peak < 3 * LIMIT + 2**17
+
+
+def test_a_wider_call_is_refused_only_past_a_mebibyte():
+    for side, is_refused in ((20, False), (300, True)):
+        net = tn.formats.cp((side, side), 2)
+        program, arrays = tn.compile(net, memory_limit=10 * side**2), tn.random_arrays(net)
+        first, second = (1j * array for array in arrays.values())
+        with pytest.raises(tn.LimitError, match="result alone") if is_refused else nullcontext():
+            np.testing.assert_allclose(program(U=[first, second]), first @ second.T)
 
 
 def test_a_kernel_too_large_for_memory_is_sliced_or_refused(knot, monkeypatch):

@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tnlang.errors import DataError, Error, LimitError
-from tnlang.memory import available_memory, format_bytes
-
-_SURELY_AVAILABLE = 2**24  # bytes; asking the system takes longer than reading a small array
+from tnlang.memory import check_room
 
 
 @contextmanager
@@ -46,11 +44,3 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 def check_fits_memory(shape: Sequence[int], bytes_per_entry: int) -> None:
     """Refuse an array by its declared shape, before anything is allocated."""
     check_room(f"an array of shape {tuple(shape)}", math.prod(shape) * bytes_per_entry)
-
-
-def check_room(what: str, needed: int) -> None:
-    if needed > _SURELY_AVAILABLE and needed > (available := available_memory()):
-        raise LimitError(
-            f"{what} needs {format_bytes(needed)}, "
-            f"but {format_bytes(available)} of memory is available"
-        )

@@ -15,7 +15,8 @@ from tnlang.errors import DataError
 from tnlang.extras import needs_extra
 from tnlang.io import mat5
 from tnlang.io.coordinates import Coordinates
-from tnlang.io.guards import check_fits_memory, check_room
+from tnlang.io.guards import check_fits_memory
+from tnlang.memory import check_room
 
 _MAT5_VERSION, _HDF5_VERSION = 1, 2
 _NUMERIC_CLASSES = {"double", "single", "logical", "sparse"} | {

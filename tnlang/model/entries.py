@@ -16,6 +16,7 @@ from tnlang.runtime import Kernel, Memo, kernel
 
 _ENTRY, _LINE = "<entry>", "<line>"
 _LARGEST_TABLE = 1 << 21
+_MOST_CANDIDATES = 32  # for a partner, so that grouping is linear in the nodes
 # Entries are taken in blocks whose arrays hold about this many numbers, to stay in the cache.
 BLOCK_NUMBERS = 1 << 17
 
@@ -139,7 +140,7 @@ class Lookup:
 
     def _partner(self, group: _Group, groups: list[_Group], count: int) -> _Group | None:
         """A neighbour whose table, made with this one, is small and saves work on each entry."""
-        for other in groups:
+        for other in groups[-_MOST_CANDIDATES:]:
             if not (other.bonds and group.bonds) or other.bonds.keys() & group.bonds.keys():
                 merged = self._merged(other, group)
                 lookups = count * max(self._size(other.bonds), self._size(group.bonds))

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.errors import LimitError
-from tnlang.memory import available_memory, format_bytes
+from tnlang.memory import check_room
 from tnlang.model.blocks import contract, tensor_of
 from tnlang.model.editing import Editor, plain
 from tnlang.model.simple_form import legs_of
@@ -99,11 +98,8 @@ def _gather(editor: Editor, legs: tuple[str, ...], steps: Steps) -> str:
     """Any positions of a run of legs, as one leg that all their nodes share."""
     holders = editor.holders(legs)
     size = 16 * steps.length * sum([editor.blocks[name].array.size for name in holders])
-    if size > 2**26 and size > available_memory():
-        raise LimitError(
-            f"this slice cuts across the factors of its axis, and would take {format_bytes(size)}; "
-            "start and end it at multiples of their last few"
-        )
+    advice = "start and end it at multiples of their last few"
+    check_room("this slice cuts across the factors of its axis, and so", size, advice)
     is_huge = math.prod([editor.extents[leg] for leg in legs]) >= 2**62
     positions = np.arange(steps.length, dtype=object if is_huge else int) * steps.step + steps.start
     digits = {}

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tnlang.errors import DataError, suggestion
+from tnlang.errors import DataError
 from tnlang.ir import Network
-from tnlang.ir.names import family_of
 from tnlang.model.tensor import Arrays
+from tnlang.runtime.inputs import by_input_name
 
 
 def as_array(data: Any, what: str) -> np.ndarray:
@@ -90,20 +90,11 @@ def input_arrays(net: Network, given: Any, what: str, single: bool = False) -> A
     """Arrays by input name. The name of a family takes its members in declaration order."""
     if not isinstance(given, Mapping):
         raise DataError(f"{what} must map node names to arrays, not be a {type(given).__name__}")
-    inputs, arrays = net.inputs, {}
-    for name, value in given.items():
-        members = [name] if name in inputs else [n for n in inputs if family_of(n) == name]
-        if not members:
-            hint = suggestion(str(name), inputs)
-            raise DataError(f"{what} names '{name}', which is not an input of the network{hint}")
-        values = list(value) if name not in inputs and np.iterable(value) else [value]
-        if len(values) != len(members):
-            raise DataError(
-                f"{what} must list an array for each of the {len(members)} nodes '{name}'"
-            )
-        for member, array in zip(members, values, strict=True):
-            arrays[member] = as_floats(array, f"the array for '{member}'", single=single)
-    return arrays
+    try:
+        by_name = by_input_name(net, net.inputs, given, {})
+    except DataError as error:
+        raise DataError(f"{what}: {error}") from None
+    return {n: as_floats(a, f"the array for '{n}'", single=single) for n, a in by_name.items()}
 
 
 def check_number(name: str, value: Any, least: float = 0) -> None:

@@ -202,9 +202,13 @@ class Model(Tensor):
         tensor = self._value if len(axes) < order else in_layers(self._value)
         return self._result_or_number(indexing.summed(tensor, axes))
 
-    def reshape(self, *shape: Any) -> Any:
-        """The same entries, row-major, in another shape. One size may be -1."""
+    def reshape(self, *shape: Any, order: str = "C") -> Any:
+        """The same entries in another shape, by default row-major. One size may be -1."""
         sizes = arguments.as_new_shape(arguments.listed(shape), self.shape)
+        if order not in ("C", "F"):
+            raise DataError(f"order must be 'C' or 'F', not {order!r}")
+        if order == "F" and sizes:
+            return self.transpose().reshape(sizes[::-1]).transpose()
         return self._result_or_number(indexing.reshaped(self._value, sizes))
 
     def transpose(self, *axes: Any) -> Model:

@@ -26,7 +26,6 @@ from tnlang.runtime.sized import SizedNetwork
 from tnlang.runtime.slicing import Sliced
 
 _EXTENDED_COPIES = 6  # bands and exponents make an extended run hold about so many of each tensor
-_LEAST_EXTENDED_LIMIT = 2**20  # bytes; less is not worth refusing a run for
 _SINGLE = {"float64": "float32", "complex128": "complex64"}
 
 
@@ -60,7 +59,7 @@ class Assembly:
             derivatives=tuple(origins.argument_of) if reverses else None,
             copied=origins.few_uses(copied),
         )
-        self.plan = sized.plan(self._request, np.dtype(name).itemsize)
+        self.plan = sized.plan_for_call(self._request, np.dtype(name).itemsize)
         doubles = {slot for slot in self._unfit if dtype_name(operands[slot].dtype) in _SINGLE}
         self._stretches = stretches_of(self.plan, name, () if name in _SINGLE else doubles)
         self.stored = Readings(library)  # of the work that is done once for all calls
@@ -94,7 +93,7 @@ class Assembly:
         copied = self.sized.operands.few_uses(slots)
         request = replace(self._request, contraction=whole, copied=copied)
         try:
-            plan = self.sized.plan(request, itemsize, _LEAST_EXTENDED_LIMIT)
+            plan = self.sized.plan_for_call(request, itemsize)
         except LimitError as error:
             raise LimitError(
                 f"the run left the range of floats, and with exponents {error}"

@@ -12,22 +12,21 @@ from numpy.typing import NDArray
 
 from tnlang.errors import LimitError
 from tnlang.ir import Computed, Fill, Identity, Network, Node, Random, Table, evaluate, is_complex
-from tnlang.memory import available_memory, format_bytes
+from tnlang.memory import check_room
 from tnlang.runtime.draws import draw
 from tnlang.runtime.formulas import formula_array
 
 _DRAWN_AT_ONCE = 2**15
-_SURELY_FITS = 2**26  # bytes
+
+
+def constant_bytes(net: Network, node: Node) -> int:
+    return math.prod(net.shape_of(node.axes)) * (16 if is_complex(node.content) else 8)
 
 
 def constant_array(net: Network, node: Node) -> NDArray[Any]:
     """The float64 or complex128 array of a constant or random node."""
     shape = net.shape_of(node.axes)
-    needed = math.prod(shape) * (16 if is_complex(node.content) else 8)
-    if needed > _SURELY_FITS and needed > (room := available_memory()):
-        raise LimitError(
-            f"node '{node.name}' needs {format_bytes(needed)}, but {format_bytes(room)} is free"
-        )
+    check_room(f"node '{node.name}'", constant_bytes(net, node))
     match node.content:
         case Fill(value):
             return np.full(shape, _floats(node, value))

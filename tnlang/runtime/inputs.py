@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from tnlang.backends.base import Array
 from tnlang.backends.libraries import dtype_name, is_foreign
 from tnlang.checks import whole_number
-from tnlang.errors import DataError, LimitError, suggestion
+from tnlang.errors import DataError, suggestion
 from tnlang.ir import Network
-from tnlang.ir.names import family_of
-from tnlang.memory import SURELY_AVAILABLE, available_memory, format_bytes
+from tnlang.memory import check_room
 from tnlang.runtime.draws import draw
 
 if TYPE_CHECKING:
@@ -38,11 +37,7 @@ def random_arrays(net: NetworkLike, seed: int = 0) -> dict[str, NDArray[np.float
     shapes = net.inputs
     if any(None in shape for shape in shapes.values()):
         raise DataError(f"random arrays need a value for {listed(net.open_dims)}")
-    needed = 8 * sum(map(math.prod, shapes.values()))
-    if needed > SURELY_AVAILABLE and needed > (room := available_memory()):
-        raise LimitError(
-            f"the inputs need {format_bytes(needed)}, but only {format_bytes(room)} is available"
-        )
+    check_room("drawing the inputs", 8 * sum(map(math.prod, shapes.values())))
     # The prefix keeps them independent of any random node of the same name.
     return {name: draw("normal", seed, f"input {name}", shape) for name, shape in shapes.items()}
 
@@ -75,19 +70,21 @@ def by_input_name(
 
 
 def _family(net: Network, wanted: Collection[str], key: str, value: Any) -> dict[str, Any]:
-    members = [name for name in wanted if family_of(name) == key]
+    members = [name for name in net.input_families.get(key, ()) if name in wanted]
     if not members:
         if key in net.inputs:
             raise DataError(f"'{key}' is bound already")
         if key in net.node_by_name:
             raise DataError(f"node '{key}' is not an input: the spec gives its values")
-        known = [*wanted, *map(family_of, wanted)]
+        known = [*wanted, *net.input_families]
         raise DataError(f"the network has no input '{key}'{suggestion(str(key), known)}")
-    if isinstance(value, Mapping) or not np.iterable(value):
-        raise DataError(f"'{key}' is a family: give a list of {len(members)} arrays")
-    arrays = list(value)
+    is_list = np.iterable(value) and not isinstance(value, Mapping)
+    arrays = list(value) if is_list else []
     if len(arrays) != len(members):
-        raise DataError(f"'{key}' has {len(members)} members, but {len(arrays)} arrays are given")
+        found = f"{len(arrays)}" if is_list else type(value).__name__
+        raise DataError(
+            f"'{key}' is a family of {len(members)} nodes: list as many arrays, not {found}"
+        )
     return dict(zip(members, arrays, strict=True))
 
 

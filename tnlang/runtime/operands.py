@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from tnlang.backends.base import Array, Values
 from tnlang.errors import LimitError
-from tnlang.ir import Input, Random, evaluate, is_complex
+from tnlang.ir import Random, evaluate, is_complex
 from tnlang.memory import format_bytes
 from tnlang.planning.contraction import Lowered
-from tnlang.runtime.constants import Stream, constant_array
+from tnlang.runtime.constants import Stream, constant_array, constant_bytes
 
 # Constants by name, law, shape and deviation. A program shares them with those bound from it.
 ConstantStore = MutableMapping[tuple[Any, ...], Array]
@@ -66,12 +65,8 @@ class Operands:
         nodes = {
             self.nodes[n].name: self.nodes[n] for n in (self.static if slots is None else slots)
         }
-        net = self.lowered.network
-        return sum(
-            (16 if is_complex(node.content) else 8) * math.prod(net.shape_of(node.axes))
-            for node in nodes.values()
-            if not isinstance(node.content, Input)
-        )
+        constants = [node for name, node in nodes.items() if name not in self.bound]
+        return sum([constant_bytes(self.lowered.network, node) for node in constants])
 
     def too_large_to_hold(self, limit: int) -> frozenset[int]:
         """The random operands to draw a block at a time, if holding them would crowd the run."""

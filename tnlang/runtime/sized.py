@@ -26,6 +26,7 @@ from tnlang.progress import ProgressCallback
 from tnlang.runtime.operands import ConstantStore, Operands
 
 _STREAMED_PEAK = 2**28  # bytes
+_NEVER_REFUSED = 2**20  # bytes; less is not worth failing a call for
 _MOST_AXES = 64
 _BATCH_STEP = 4  # batches within half this factor of one of its powers share a plan
 
@@ -93,22 +94,30 @@ class SizedNetwork:
             contraction, calls, self.options.seed, self._order, library.costs(dtype, calls)
         )
 
-    def plan(self, request: Request, itemsize: int, least_limit: int = 0) -> Plan:
+    def plan(self, request: Request, itemsize: int) -> Plan:
         """A plan for a request of this network's, with elements of this many bytes."""
         if (request, itemsize) not in self._plans:
             with reporting_to(self.options.progress):
-                self._plans[request, itemsize] = self._fitted(request, itemsize, least_limit)
+                self._plans[request, itemsize] = self._fitted(request, itemsize)
         return self._plans[request, itemsize]
 
-    def _fitted(self, request: Request, itemsize: int, least_limit: int) -> Plan:
+    def plan_for_call(self, request: Request, itemsize: int) -> Plan:
+        """The same, where the program was accepted, and a call turns out to need more memory."""
+        try:
+            return self.plan(request, itemsize)
+        except LimitError:
+            if self.memory_limit < _NEVER_REFUSED:
+                with suppress(LimitError):
+                    return self._within(request, _NEVER_REFUSED, itemsize)
+            raise
+
+    def _fitted(self, request: Request, itemsize: int) -> Plan:
         whole, gradients = request.contraction, itemsize * self._gradient_size(request)
         if self.streamed:
-            dynamic = whole._replace(static=frozenset())
-            request = replace(request, contraction=dynamic, copied=request.copied | self.streamed)
             # Blocks are drawn anew in each call anyway, so small ones lose nothing if they suffice.
             with suppress(LimitError):
                 limit = min(self.memory_limit, _STREAMED_PEAK + 2 * gradients)
-                modest = self._within(request, limit, itemsize, gradients)
+                modest = self._within(request, limit, itemsize)
                 if slicing_overhead(modest) < 1.1:
                     return modest
         elif whole.size(whole.output) < SURELY_AVAILABLE:
@@ -117,10 +126,13 @@ class SizedNetwork:
             is_small = self.options.memory_limit is None and needed < SURELY_AVAILABLE
             if is_small or needed <= self.memory_limit:
                 return plan
-        return self._within(request, max(self.memory_limit, least_limit), itemsize, gradients)
+        return self._within(request, self.memory_limit, itemsize)
 
-    def _within(self, request: Request, limit: int, itemsize: int, gradients: int) -> Plan:
-        if not gradients:
+    def _within(self, request: Request, limit: int, itemsize: int) -> Plan:
+        if self.streamed:
+            dynamic = request.contraction._replace(static=frozenset())
+            request = replace(request, contraction=dynamic, copied=request.copied | self.streamed)
+        if not (gradients := itemsize * self._gradient_size(request)):
             return plan_within(request, limit, itemsize)
         # Slices sum their gradients a task at a time, and then add those to the totals.
         for held in (gradients, 2 * gradients):

@@ -14,10 +14,12 @@ import numpy as np
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, with_sizes
 from tnlang.memory import format_count
+from tnlang.model.editing import plain
 from tnlang.model.intake import as_floats
+from tnlang.model.magnitudes import times
+from tnlang.model.norms import norm
 from tnlang.model.tensor import Tensor
 from tnlang.runtime import Program, compile
-from tnlang.transforms import inner, simplify
 from tnlang.transforms.moments import (
     ALL_EQUAL,
     Groups,
@@ -56,9 +58,10 @@ def variance(random_map: Network, x: Tensor, axes: Sequence[int]) -> float:
     modes. A dense array or large modes need the terms one by one, as each has a simpler graph.
     """
     single, count = _one_of_the_independent_parts(random_map)
-    arrays = {name: as_floats(array, "x") for name, array in x.arrays.items()}
-    x = Tensor(simplify(x.network), arrays)
-    norm, norm_exponent, is_complex = _squared_norm(x)
+    x = plain(Tensor(x.network, {name: as_floats(a, "x") for name, a in x.arrays.items()}))
+    if not (size := norm(x)):
+        raise DataError("the variance is relative to the input's norm, which must not be 0")
+    arrays = times(x.arrays, 1 / size, evenly=True)
     modes = modes_of(single, x.network, axes)
     terms_cost = _cost_of_terms(single, x.network, modes)
     gates_cost = sum(10 * mode.size**3 for mode in modes)  # the least that one network can cost
@@ -67,7 +70,7 @@ def variance(random_map: Network, x: Tensor, axes: Sequence[int]) -> float:
         whole = _cheapest_program(*fourth_moment(single, x.network, modes))
     if whole and _cost(whole) < min(terms_cost, _MOST_WORK):
         mantissa, exponent = whole.scaled(arrays)
-        return _variance(float(mantissa.real) / norm**2, exponent - 2 * norm_exponent, count)
+        return _variance(float(mantissa.real), exponent, count)
     if terms_cost > _MOST_WORK:
         raise LimitError(
             f"the exact variance for this input needs over {format_count(_MOST_WORK)} flops, as "
@@ -75,13 +78,14 @@ def variance(random_map: Network, x: Tensor, axes: Sequence[int]) -> float:
         )
     # Swapping copies of x renames the pairings. But a complex x may not swap with its conjugate,
     # which fixes pairing 1, and axes that the map leaves alone fix pairing 0.
+    is_complex = any(map(np.iscomplexobj, arrays.values()))
     fixed = [0] * (len(axes) < len(x.network.output)) + [1] * is_complex
     moment = 0.0
     for states, weight in _weighted_states(single, fixed).items():
         term = compile(moment_term(x.network, modes, states), effort=1)
         mantissa, exponent = term.scaled(arrays)
-        moment += weight * float(mantissa.real) * 10.0 ** (exponent - 2 * norm_exponent)
-    return _variance(moment / norm**2, 0, count)
+        moment += weight * float(mantissa.real) * 10.0**exponent
+    return _variance(moment, 0, count)
 
 
 def _one_of_the_independent_parts(random_map: Network) -> tuple[Network, int]:
@@ -97,15 +101,6 @@ def _variance(mantissa: float, exponent: int, count: int) -> float:
     """The variance of a mean of `count` variables of mean 1, from their second moment."""
     with np.errstate(over="ignore"):
         return max(float(mantissa * np.float64(10) ** exponent) - 1, 0.0) / count
-
-
-def _squared_norm(x: Tensor) -> tuple[float, int, bool]:
-    """A mantissa and a decimal exponent, and whether anything in x is complex."""
-    both = {f"{side}_{name}": array for side in "ab" for name, array in x.arrays.items()}
-    mantissa, exponent = compile(inner(x.network, x.network), effort=1).scaled(both)
-    if mantissa.real <= 0:
-        raise DataError("the variance is relative to the input's norm, which must not be 0")
-    return float(mantissa.real), exponent, np.iscomplexobj(mantissa)
 
 
 def _cost(program: Program | None) -> float:
