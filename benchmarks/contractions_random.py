@@ -4,6 +4,7 @@ import argparse
 import math
 from functools import partial
 from statistics import geometric_mean
+from string import ascii_lowercase
 
 import numpy as np
 import opt_einsum
@@ -14,11 +15,11 @@ from benchmarks.timing import best_times, duration
 MOST_ENTRIES, MOST_FLOPS = 2**20, 2**25
 
 
-def random_einsum(rng):
-    """One to eight operands, with batch indices, hyperedges, lone sums and a few diagonals."""
+def random_einsum(rng, most):
+    """Up to `most` operands, with batch indices, hyperedges, lone sums and a few diagonals."""
     while True:
-        terms, output = [[] for _ in range(rng.integers(1, 9))], []
-        labels = "abcdefghijklmn"[: rng.integers(1, 15)]
+        terms, output = [[] for _ in range(rng.integers(1, most + 1))], []
+        labels = ascii_lowercase[: rng.integers(1, most + 5)]
         for label in labels:
             ends = rng.choice([1, 2, 3], p=[0.35, 0.5, 0.15])
             repeats = rng.random() < 0.03
@@ -61,12 +62,13 @@ def calls_for(equation, shapes, rng, on_torch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--operands", type=int, default=6, help="the most in one einsum")
     parser.add_argument("--torch", action="store_true")
     options = parser.parse_args()
     rng, rows, views = np.random.default_rng(options.seed), [], 0
     while len(rows) < options.count:
-        equation, shapes = random_einsum(rng)
+        equation, shapes = random_einsum(rng, options.operands)
         *calls, is_view = calls_for(equation, shapes, rng, options.torch)
         if is_view:  # opt_einsum returns its input, transposed; tnlang always makes a new array
             views += 1

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.model.samples import dense, drawn, gross, models, pairs, relative, shapes, trees
 from tnlang import Model
 from tnlang.formats import cp, grid, tt, tucker
 from tnlang.model.gauges import orthogonalised
+from tnlang.model.lapack import on_one_thread
 from tnlang.model.norms import distance, unit_tensor
 from tnlang.model.tensor import Tensor
 from tnlang.model.tree_svd import tree_of_array, tree_of_tensor
@@ -72,3 +74,18 @@ def test_gauging_moves_the_norm_to_one_node(net, data):
     gauged = orthogonalised(model, centre)
     assert relative(dense(gauged), dense(model)) < 1e-12
     assert math.isclose(np.linalg.norm(gauged.arrays[centre]), np.linalg.norm(dense(model)))
+
+
+def test_overlapping_sweeps_give_the_threads_back_once():
+    def threads():
+        return [library["num_threads"] for library in threadpool_info()]
+
+    drawn(tt((2, 2), 1)).norm()
+    with threadpool_limits(2):
+        before = threads()
+        on_one_thread.__enter__()
+        during = threads()
+        drawn(tt((2, 2), 1)).norm()
+        assert threads() == during
+        on_one_thread.__exit__()
+        assert threads() == before

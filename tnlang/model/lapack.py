@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager
+import threading
 from functools import cache
 from typing import Any
 
@@ -17,12 +17,29 @@ def lapack(name: str, dtype: np.dtype) -> Any:
     return get_lapack_funcs(name, dtype=dtype)
 
 
-def on_one_thread() -> AbstractContextManager[Any]:
-    """Keep SciPy's own BLAS, if it has one, to one thread.
+class _OneThread:
+    """Keeps SciPy's own BLAS, if it has one, to one thread until the last caller has left.
 
     Its threads and NumPy's spin while they wait, so taking turns can be twenty times slower.
     """
-    return _own_libraries().limit(limits=1)
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limits = _own_libraries().limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limits.restore_original_limits()
+
+
+on_one_thread = _OneThread()
 
 
 @cache

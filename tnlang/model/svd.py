@@ -175,7 +175,7 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
     if side <= most and min(diagonal) > level and _is_above(gram, level):
         return orthonormal(matrix, gram) if is_tall else np.eye(side, dtype=matrix.dtype), 0.0
     if share > _LEAST_GRAM_SHARE or side > most:
-        squares, vectors = np.linalg.eigh(gram)
+        squares, vectors = _eigenpairs(gram)
         cut, lost = _cut(squares, share, most, total)
         if lost > _LEAST_RESOLVED_SHARE:
             kept = vectors[:, : cut - 1 : -1]
@@ -194,6 +194,17 @@ def truncated_basis(matrix: np.ndarray, share: float, most: int) -> tuple[np.nda
     cut, lost = _cut(values[::-1] ** 2, share, most, total)
     kept = adjoint[: len(values) - cut].conj().T
     return orthonormal(matrix @ kept) if is_tall else kept, lost
+
+
+def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Threads only slow a small matrix down, and NumPy's cannot be turned off for one call."""
+    if len(gram) < _LARGE_SIDE:
+        values, vectors, failed = lapack(
+            "heevd" if gram.dtype.kind == "c" else "syevd", gram.dtype
+        )(gram, lower=True)
+        if not failed:
+            return values, vectors
+    return np.linalg.eigh(gram)
 
 
 def _cut(rising: np.ndarray, share: float, most: int, total: float) -> tuple[int, float]:

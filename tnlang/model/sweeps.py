@@ -155,9 +155,9 @@ def swept(
     terms: Sequence[Sites], tree: Tree, job: Callable[[Sweep], Result], is_rough: bool = False
 ) -> Result:
     """Run a job on a sweep. If anything underflows, the scales are mended and it runs again."""
-    with on_one_thread(), suppress(FloatingPointError), np.errstate(under="raise"):
+    with on_one_thread, suppress(FloatingPointError), np.errstate(under="raise"):
         return job(Sweep(terms, tree, is_rough))
-    with on_one_thread(), np.errstate(under="ignore"):
+    with on_one_thread, np.errstate(under="ignore"):
         return job(Sweep([_rescaled(term, tree) for term in terms], tree, is_rough))
 
 

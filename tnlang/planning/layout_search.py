@@ -170,8 +170,12 @@ class _Search:
                 others = [origin.layout, *self._partners(layout, origin.layout, new, may_repeat)]
                 ways = [(layout, other, result) for other in others for result in results]
                 if product == self.root and not summed:  # factors in its order write long runs
-                    ordered = self._by_end(layout), self._by_end(origin.layout)
-                    ways.append((*ordered, self.contraction.output))
+                    output = self.contraction.output
+                    ways += [
+                        (one, other, output)
+                        for one in self._partners(output, layout, (), may_repeat)
+                        for other in self._partners(output, origin.layout, (), may_repeat)
+                    ]
                 if tiny:  # NumPy is far quicker on arrays of one shape
                     ways += [
                         (result, result, result)
