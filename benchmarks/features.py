@@ -1,7 +1,7 @@
 """Every feature's time and memory, from Python and from the command, at one size and ten times it.
 
 Each job runs in a process of its own, so nothing is cached but the imports. From Python it runs
-once on one BLAS thread and once with the default threads; a command runs with the default.
+on one BLAS thread and with the default threads; a command runs with the default.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from tnlang.memory import format_bytes
 from tnlang.sklearn import TensorNetworkClassifier
 from tnlang.syntax import format_source
 
+LAZY_MODULES = [f"tnlang.{name}" for name in ("fitting", "search", "sketching", "drawing")]
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 # Name and usual size, the Python job on the inputs `d`, and the same job as a command.
@@ -177,6 +178,11 @@ def unit(net, seed, decay=0.6):
     return model / model.norm()
 
 
+def smooth_distance(gap):
+    roots = np.sqrt(1 + gap * gap)
+    return roots.sum(), gap / roots
+
+
 def make_specs(d, times, rng):
     count = 1000 * times
     lines = [f"dim d{n} = 2\nedge r[{n}] : 3" for n in range(count)]
@@ -229,9 +235,7 @@ def make_data(d, times, rng):
     d.counts = rng.poisson(rates.to_dense())
     data = model_of(d.cp).to_dense()
     data /= data.std()
-    d.loss = tn.Loss(
-        lambda w: (np.hypot(1, w - data).sum(), (w - data) / np.hypot(1, w - data)), shape
-    )
+    d.loss = tn.Loss(lambda w: smooth_distance(w - data), shape)
     d.weight = tn.formats.tt((8, 9, 10), 3)
     features = rng.standard_normal((count, 8, 9, 10))
     y = model_of(d.weight).predict(features)
@@ -290,7 +294,12 @@ def cells(number, inputs, with_command):
     command = duration(as_command(line)) if line and with_command else ""
     if not job:
         return ["", "", command, ""]
-    (alone, memory), (shared, _) = [in_python(number, inputs, threads) for threads in (1, None)]
+    runs = [in_python(number, inputs, threads) for threads in (1, None)]
+    if runs[0][0] < 0.3:  # the system's first touch of memory can outlast a short job
+        runs = [
+            min(run, in_python(number, inputs, n)) for run, n in zip(runs, (1, None), strict=True)
+        ]
+    (alone, memory), (shared, _) = runs
     return [duration(alone), duration(shared), command, format_bytes(memory)]
 
 
@@ -299,7 +308,7 @@ def main():
     parser.add_argument("words", nargs="*", help="run only the features named with one of these")
     parser.add_argument("--no-commands", action="store_true")
     options = parser.parse_args()
-    for module in ("cotengra", "scipy.optimize", "matplotlib.figure", "tnlang.search"):
+    for module in ("cotengra", "scipy.optimize", "matplotlib.figure", *LAZY_MODULES):
         importlib.import_module(module)
     rows = {
         number: [name]

@@ -134,6 +134,16 @@ def test_a_doubled_model_rounds_back_to_its_own_ranks(net):
     assert rounded.error == pytest.approx((rounded - 3 * a - 1e-7 * unit(net, 1)).norm() / 3, 1e-4)
 
 
+def test_a_long_ring_spends_its_tolerance_on_the_weak_terms():
+    a = drawn(ring((3,) * 16, 3))
+    for array in list(a.arrays.values())[::2]:
+        array *= [1, 1, 1e-2]
+    rounded = a.round(0.06)
+    assert ranks(rounded).count(2) >= 8
+    assert rounded.error == pytest.approx((rounded - a).norm() / a.norm(), 1e-6)
+    assert rounded.error <= 0.06
+
+
 def test_refitting_finds_fewer_terms_than_any_choice_of_the_old_ones():
     a = drawn(cp((2, 2, 6), 9))
     assert ranks(a.round(1e-6)) <= [5]

@@ -91,7 +91,7 @@ class Model(Tensor):
     def arrays(self) -> Arrays:
         unformed, self._unformed = self._unformed, None
         assert unformed is not None
-        return copied(unformed).arrays
+        return unformed.new_arrays()
 
     @property
     def ndim(self) -> int:

@@ -16,7 +16,7 @@ from tnlang.model.blocks import Block, Blocks, loose_tensor, with_arrays
 from tnlang.model.magnitudes import moderate, times
 from tnlang.model.simple_form import legs_of
 from tnlang.model.sites import Sites, own_sites
-from tnlang.model.tensor import Arrays, Tensor
+from tnlang.model.tensor import Arrays, Tensor, copied
 
 
 class Unformed(Tensor):
@@ -29,8 +29,13 @@ class Unformed(Tensor):
 
     @cached_property
     def arrays(self) -> Arrays:
+        return self.new_arrays()
+
+    def new_arrays(self) -> Arrays:
+        """Multiplied out, in memory that nothing else holds."""
         total = direct_sum([term.formed() for term in self.terms], set(legs_of(self.network)))
-        return with_arrays(self.network, total).arrays
+        tensor = with_arrays(self.network, total)
+        return (tensor if len(self.terms) > 1 else copied(tensor)).arrays
 
     @property
     def parameters(self) -> int:

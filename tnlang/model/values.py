@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from tnlang.runtime import cached_program
 
 # Underflow in a product of arrays with norms up to 1 costs no digit of an entry above this.
 _SAFE = 1e-280
+
+_lookup = lru_cache(maxsize=8)(Lookup)
 
 
 def value_of(tensor: Tensor) -> np.ndarray:
@@ -38,7 +41,7 @@ def entries_at(tensor: Tensor, coordinates: np.ndarray) -> np.ndarray:
     arrays = {name: as_double(array) for name, array in form.spread(tensor.arrays).items()}
     exponents = {name: exponent_of(array) for name, array in arrays.items()}
     small = {name: shifted(array, -exponents[name]) for name, array in arrays.items()}
-    lookup, exponent = Lookup(form.network, count), sum(exponents.values())
+    lookup, exponent = _lookup(form.network, count), sum(exponents.values())
     numbers = [slice_numbers(coordinates, places) for places in lookup.places]
     with np.errstate(all="ignore"):
         values = values_at(lookup, small, numbers, count)

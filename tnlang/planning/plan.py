@@ -12,7 +12,7 @@ from tnlang.planning.buffers import assign_offsets
 from tnlang.planning.contraction import Contraction
 from tnlang.planning.reverse import Reverse
 from tnlang.planning.steps import Step, split_steps
-from tnlang.planning.tree import Order
+from tnlang.planning.tree import Order, Tree
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,19 @@ class Plan:
     def flops(self) -> int:
         _, per_call, per_slice = (sum(map(self.step_flops, steps)) for steps in self.phases)
         return per_call + self.slices * per_slice
+
+    @property
+    def products(self) -> list[set[int]]:
+        """For each product that an unsliced call would make, the labels that it loops over."""
+        tree = Tree(self.whole, self.order)
+        pairs = [pair for product, pair, _ in tree.products() if not tree.static[product]]
+        return [tree.labels[left] | tree.labels[right] for left, right in pairs]
+
+    @property
+    def slicing_overhead(self) -> float:
+        """The flops over those of the same order unsliced."""
+        unsliced = sum(map(self.whole.size, self.products))
+        return self.flops / unsliced if unsliced else 1.0
 
     @cached_property
     def packed(self) -> set[int]:

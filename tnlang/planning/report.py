@@ -8,21 +8,9 @@ from tnlang.memory import format_bytes, format_count
 from tnlang.planning.contraction import Lowered
 from tnlang.planning.plan import Plan
 from tnlang.planning.steps import Step
-from tnlang.planning.tree import Tree
 
 _MOST_ROWS = 40
 _MOST_NAMES = 8
-
-
-def slicing_overhead(plan: Plan) -> float:
-    """The flops of a plan over those of its order unsliced."""
-    tree = Tree(plan.whole, plan.order)
-    unsliced = sum(
-        plan.whole.size(tree.labels[left] | tree.labels[right])
-        for product, (left, right), _ in tree.products()
-        if not tree.static[product]
-    )
-    return plan.flops / unsliced if unsliced else 1.0
 
 
 def describe(plan: Plan, lowered: Lowered) -> str:
@@ -32,7 +20,7 @@ def describe(plan: Plan, lowered: Lowered) -> str:
         cuts = [f"{lowered.index_names[x]} in {count}" for x, count in plan.chunk_counts.items()]
         lines.append(
             f"slices: {plan.slices:,} ({', '.join(cuts)}); "
-            f"overhead: {slicing_overhead(plan):.2f}x the flops"
+            f"overhead: {plan.slicing_overhead:.2f}x the flops"
         )
     return "\n".join(lines)
 

@@ -19,7 +19,6 @@ from tnlang.ir import Network, bind_shapes
 from tnlang.ir.shapes import unknown_dims
 from tnlang.planning import report
 from tnlang.planning.plan import Plan
-from tnlang.planning.tree import Tree
 from tnlang.progress import ProgressCallback
 from tnlang.runtime.executable import Executable
 from tnlang.runtime.executors import check_executor
@@ -177,7 +176,7 @@ class Program:
     @property
     def slicing_overhead(self) -> float | None:
         """The flops over those of the same order unsliced."""
-        return report.slicing_overhead(self._plan) if self._plan else None
+        return self._plan.slicing_overhead if self._plan else None
 
     @property
     def kept_bytes(self) -> int:
@@ -191,12 +190,7 @@ class Program:
                 f"there is no plan until {listed(unknown_dims(self.network))} has a value"
             )
         names = self._own_sizes.lowered.index_names
-        tree = Tree(self._plan.whole, self._plan.order)
-        return [
-            tuple(names[label] for label in sorted(tree.labels[left] | tree.labels[right]))
-            for product, (left, right), _ in tree.products()
-            if not tree.static[product]
-        ]
+        return [tuple([names[label] for label in sorted(labels)]) for labels in self._plan.products]
 
     def __str__(self) -> str:
         if self._plan is None:

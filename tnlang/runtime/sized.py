@@ -19,7 +19,6 @@ from tnlang.planning.budget import USUAL_CALLS, reporting_to
 from tnlang.planning.contraction import lower
 from tnlang.planning.plan import Plan
 from tnlang.planning.planner import Request, fastest_plan, plan_within
-from tnlang.planning.report import slicing_overhead
 from tnlang.planning.slicing import chunk_size
 from tnlang.planning.tree import Order, order_from_path
 from tnlang.progress import ProgressCallback
@@ -118,7 +117,7 @@ class SizedNetwork:
             with suppress(LimitError):
                 limit = min(self.memory_limit, _STREAMED_PEAK + 2 * gradients)
                 modest = self._within(request, limit, itemsize)
-                if slicing_overhead(modest) < 1.1:
+                if modest.slicing_overhead < 1.1:
                     return modest
         elif whole.size(whole.output) < SURELY_AVAILABLE:
             plan = fastest_plan(request) if self.batch is None else self._shared_plan(request)

@@ -32,7 +32,7 @@ from tnlang.transforms.projecting import (
 
 _KEPT_PROGRAMS = 4  # each may hold the cores once more, in the layout that it wants
 _MOST_DRAWS = 10**11  # some ten minutes of drawing, on every call
-_EFFORT = 100
+_EFFORT = 8  # more makes a first call several times slower, and later ones hardly quicker
 
 
 class RandomProjection:
