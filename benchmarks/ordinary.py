@@ -1,6 +1,6 @@
 """`fit` with default options on ordinary problems, beside the plain method.
 
-python -m benchmarks.ordinary [tuning] [aside] [--seed N]
+python -m benchmarks.ordinary [tuning] [aside] [--losses] [--seed N]
 """
 
 import argparse
@@ -11,29 +11,31 @@ import warnings
 import numpy as np
 
 import tnlang as tn
-from benchmarks.ordinary_problems import HALVES
+from benchmarks import ordinary_losses, ordinary_problems
 from benchmarks.timing import duration
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("halves", nargs="*", help=f"some of {', '.join(HALVES)}; by default both")
+    parser.add_argument("halves", nargs="*", default=["tuning", "aside"])
+    parser.add_argument("--losses", action="store_true", help="the problems under other losses")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    for half in options.halves or HALVES:
+    halves = (ordinary_losses if options.losses else ordinary_problems).HALVES
+    for half in options.halves:
         print(f"| Problem ({half}) | Plain | tnlang | `validation_error` | Warns | Time |")
         print("|---|---|---|---|---|---|")
         ratios = []
-        for make in HALVES[half]:
-            target, net, error_of, plain = make(np.random.default_rng(options.seed))
+        for name, make in halves[half]:
+            target, net, error_of, plain, given = make(np.random.default_rng(options.seed))
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 start = time.perf_counter()
-                model = tn.fit(target, net)
+                model = tn.fit(target, net, **given or {})
                 seconds = time.perf_counter() - start
             ratios.append((error := error_of(model)) / plain)
             print(
-                f"| {make.__name__.replace('_', ' ')} | {plain:.3g} | {error:.3g} "
+                f"| {name} | {plain:.3g} | {error:.3g} "
                 f"| {model.validation_error:.3g} | {'yes' * bool(caught)} | {duration(seconds)} |",
                 flush=True,
             )

@@ -22,6 +22,7 @@ class Problem(NamedTuple):
     # The relative error on data that the fit does not see: a model's, and the plain method's.
     error_of: Callable[[tn.Model], float]
     plain_error: float
+    options: dict[str, Any] | None = None
 
 
 def relative(found, wanted):
@@ -294,4 +295,5 @@ MADE_UP = [
     norm_on_a_tree,
     repeated_complex_measurements,
 ]
-HALVES = {"tuning": (REAL + MADE_UP)[::2], "aside": (REAL + MADE_UP)[1::2]}
+PROBLEMS = [(make.__name__.replace("_", " "), make) for make in REAL + MADE_UP]
+HALVES = {"tuning": PROBLEMS[::2], "aside": PROBLEMS[1::2]}

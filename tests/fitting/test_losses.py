@@ -13,9 +13,9 @@ from tests.oracle import oracle
 from tests.strategies import arrays_for, networks
 from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.intake import objective_for
+from tnlang.fitting.priors import Ridge
 from tnlang.fitting.risks import risk_of
 from tnlang.fitting.solvers.landscape import Landscape
-from tnlang.fitting.solvers.least_squares import Ridge
 from tnlang.formats import cp, dense, ring, tt, tucker
 from tnlang.model.tensor import Tensor
 
@@ -96,7 +96,8 @@ def check_gradient(objective, net, inputs, is_squared):
     problem = objective.data.problem(net)
     risk, nodes = risk_of(objective.loss, objective.data, problem), list(problem.form.sources)
     arrays = problem.form.spread(inputs)
-    flat = Landscape(risk, arrays, nodes, Ridge(1e-3, is_centred=True), nodes * is_squared)
+    ridge = Ridge(1e-3, means=dict.fromkeys(nodes, 0.5) if is_squared else None)
+    flat = Landscape(risk, arrays, nodes, ridge, nodes * is_squared)
     step = 1e-6 * np.random.default_rng(3).standard_normal(len(flat.start))
     value, gradient = flat(flat.start)
     difference = (flat(flat.start + step)[0] - flat(flat.start - step)[0]) / 2

@@ -36,7 +36,7 @@ def rng():
     ],
 )
 def test_the_plain_method_does_not_win(make, rng):
-    target, net, error_of, plain_error = make(rng)
+    target, net, error_of, plain_error, _ = make(rng)
     assert error_of(tn.fit(target, net)) <= 1.03 * plain_error
 
 
@@ -63,7 +63,7 @@ def test_one_free_node_is_solved_for_exactly(rng):
 @pytest.mark.parametrize("noise", [0.5, 5])
 def test_ratings_beat_the_mean_and_biases(noise, rng):
     at, values = problems.skewed_entries((400, 150), 6000, 2, noise, 100, rng)
-    target, net, error_of, plain_error = problems.listed(at, values, cp((400, 150), 5))
+    target, net, error_of, plain_error, _ = problems.listed(at, values, cp((400, 150), 5))
     assert error_of(tn.fit(target, net, restarts=0)) <= 1.01 * plain_error
 
 

@@ -11,9 +11,10 @@ from tests.strategies import arrays_for, networks
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.intake import objective_for
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.priors import Ridge
 from tnlang.fitting.risks import risk_of
 from tnlang.fitting.solvers.landscape import Landscape
-from tnlang.fitting.solvers.least_squares import Ridge, Sweeper
+from tnlang.fitting.solvers.least_squares import Sweeper
 from tnlang.model.tensor import Tensor
 
 LEAST_SQUARES = ["array", "entries", "samples", "model", "weighted entries", "weighted samples"]

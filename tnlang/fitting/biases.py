@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.fitting.data.entries import EntriesData
+from tnlang.fitting.losses import Loss
 from tnlang.ir import Network
 from tnlang.model.entries import places_of, slice_numbers
 from tnlang.model.simple_form import legs_of
 from tnlang.model.tensor import Arrays, squared_norm
 
 _MOST_ROUNDS, _STALL = 100, 1e-3
+# A step in log-odds or log rates is cut to this length.
+_REWEIGHTINGS, _LONGEST_STEP = 12, 1.5
 
 
 class Biases(NamedTuple):
@@ -24,6 +27,8 @@ class Biases(NamedTuple):
     noise: float
     # How many of the biases the data determine.
     freedom: float
+    # Whether they add up to the logarithms of rates.
+    are_logarithms: bool = False
 
     def at(self, net: Network, coordinates: np.ndarray) -> np.ndarray:
         rows = {leg: slice_numbers(coordinates, places_of(net, [leg])) for leg in self.by_leg}
@@ -31,10 +36,29 @@ class Biases(NamedTuple):
         return sum([bias[rows[leg]] for leg, bias in self.by_leg.items()], start)
 
 
-def fit_biases(data: EntriesData, net: Network) -> Biases:
-    """Each leg's biases are shrunk by the ratio of the noise to their own variance."""
+def fit_biases(data: EntriesData, net: Network, loss: Loss | None = None) -> Biases:
+    """Under a loss, by reweighted least squares."""
     weights = np.ones(len(data.values)) if data.roots is None else data.roots**2
+    weights = weights if data.weights is None else data.weights
     values = data.values if data.roots is None else data.values / data.roots
+    if not (loss and loss.linearised and loss.constant):
+        return _least_squares(data, net, values, weights)
+    predicted, longest = loss.constant(values), math.inf if loss.name == "huber" else _LONGEST_STEP
+    predicted = np.log(predicted + 1e-100) if loss.name == "poisson" else predicted
+    for _ in range(_REWEIGHTINGS):
+        working, factors = loss.linearised(predicted, values)
+        biases = _least_squares(data, net, working, weights * factors / np.mean(weights * factors))
+        step = biases.at(net, data.coordinates) - predicted
+        predicted = predicted + np.clip(step, -longest, longest)
+        if squared_norm(step) <= _STALL * biases.noise**2 * len(step) / 10:
+            break
+    return biases._replace(are_logarithms=loss.name == "poisson")
+
+
+def _least_squares(
+    data: EntriesData, net: Network, values: np.ndarray, weights: np.ndarray
+) -> Biases:
+    """Each leg's biases are shrunk by the ratio of the noise to their own variance."""
     rows = {leg: data.numbers(places_of(net, [leg])) for leg in legs_of(net)}
     counts = {leg: np.bincount(at, weights, net.extents[leg]) for leg, at in rows.items()}
     mean = np.average(values, weights=weights)
@@ -113,18 +137,22 @@ def as_sum(net: Network, biases: Biases) -> Embedding | None:
     return Embedding(arrays, used, uppers)
 
 
-def as_product(net: Network, biases: Biases) -> Embedding:
+def as_product(net: Network, biases: Biases, is_positive: bool = False) -> Embedding:
     """At rank one: the mean times a factor for each slice, or alone if the biases outweigh it."""
     used = {i: 1 for i in net.extents if i not in biases.by_leg}
+    mean = np.exp(biases.mean) if biases.are_logarithms else biases.mean
     arrays: Arrays = {}
     for node in net.nodes:
-        array = np.ones(net.shape_of(node.axes), np.result_type(biases.mean, float))
+        array = np.ones(net.shape_of(node.axes), np.result_type(mean, float))
         for bond in used.keys() & node.indices:
             array *= _along(net, node.name, bond, np.arange(net.extents[bond]) == 0)
         for leg, bias in _own_biases(net, node.name, biases):
-            if squared_norm(bias) / len(bias) < abs(biases.mean) ** 2:
-                array *= _along(net, node.name, leg, 1 + bias / biases.mean)
-        arrays[node.name] = np.asarray(array * (1 if arrays else biases.mean))
+            if biases.are_logarithms:
+                array *= _along(net, node.name, leg, np.exp(bias))
+            elif squared_norm(bias) / len(bias) < abs(mean) ** 2:
+                array *= _along(net, node.name, leg, 1 + bias / mean)
+        array = array * (1 if arrays else mean)
+        arrays[node.name] = np.asarray(np.maximum(array, 0) if is_positive else array)
     return Embedding(arrays, used, {})
 
 

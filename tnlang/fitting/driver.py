@@ -13,15 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem
-from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.priors import Ridge
 from tnlang.fitting.risks import Risk, risk_of
 from tnlang.fitting.solvers.bayesian import NO_NOISE, Chain, Sampling, posterior_mean
 from tnlang.fitting.solvers.descent import descend
 from tnlang.fitting.solvers.iterative import solve_linear
 from tnlang.fitting.solvers.landscape import Landscape
-from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR, Ridge, alternate
+from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR, alternate
 from tnlang.fitting.stopping import EXACT, OutOfTime, Watch, until
 from tnlang.model.magnitudes import as_float, root
 from tnlang.model.model import Step
@@ -52,7 +52,8 @@ class Fit(Tensor):
     # Set if held-out data preferred a posterior mean: the least noise that it assumed.
     least_noise: float | None = None
     # That of the schedule which led here.
-    shrinkage: float = 0.0
+    shrinkage: Ridge | None = None
+    is_plain_answer: bool = False
     # Set if held-out data preferred to stop minibatches early: after this many passes.
     passes: int = 0
 
@@ -76,8 +77,8 @@ class Schedule(NamedTuple):
     free: Sequence[str] | None = None
     # A `time.time()`. It acts inside a sweep too.
     deadline: float = math.inf
-    # A ridge that stands in for a learnt prior. It pulls entries' slices towards their mean.
-    shrinkage: float = 0.0
+    # A ridge that stands in for a learnt prior.
+    shrinkage: Ridge | None = None
 
 
 # It is called after each sweep with the error, and a function that gives the fit as it stands.
@@ -177,10 +178,8 @@ class _Run:
         tol, stall = self._schedule.tol, self._schedule.stall
         watch = Watch(sweeps, tol, stall, give_up, self._on_sweep)
         is_linear = len(self._objective.free(self._start.network)) == 1 and not fading
-        is_centred = self._objective.prior.is_learnt and (
-            is_plain or isinstance(self._objective.data, EntriesData)
-        )
-        ridge = Ridge(self._ridge + self._schedule.shrinkage, fading, is_centred)
+        is_centred = self._objective.prior.is_learnt and is_plain
+        ridge = self._schedule.shrinkage or Ridge(self._ridge, fading, is_centred)
         if not self._is_least_squares:
             signless = self._nonnegative
             descend(
@@ -293,6 +292,7 @@ class _Run:
         score = error = objective.error(tensor) if self._error is None else self._error
         held_out_error = None
         if (held_out := self._held_out_risk) is not None:
+            held_out = held_out.judging(self._risk, arrays)
             held_out_error = held_out.error(held_out.problem.form.spread(tensor.arrays))
         if objective.prior.is_learnt:
             score = error if held_out_error is None else held_out_error

@@ -14,7 +14,6 @@ from tnlang.fitting import losses, targets
 from tnlang.fitting.data import Data
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.factored import FactoredSamples
-from tnlang.fitting.data.samples import Features
 from tnlang.fitting.data.weighted import (
     SparseCounts,
     WeightedArray,
@@ -58,7 +57,7 @@ def data_under(loss: Loss, target: Any, weights: Any) -> tuple[Data, Loss, float
         shape = target.Y.shape[1:] if isinstance(target, Samples) else target.shape
         if (row := shape[-1] if shape else 1) < 2:
             raise DataError("the loss 'softmax' needs one-hot rows, along a last axis of classes")
-        loss = losses.softmax(row)
+        loss = losses.softmax(row) if loss is losses.LOSSES["softmax"] else loss
     if isinstance(target, Samples):
         data, weights = _from_samples(loss, target, weights, row)
     elif not isinstance(target, Entries):
@@ -76,7 +75,7 @@ def data_under(loss: Loss, target: Any, weights: Any) -> tuple[Data, Loss, float
 
 def with_signs(objective: Objective, option: Any, net: Network | None, init: Arrays) -> Objective:
     """The objective with the option `nonnegative`: a flag, or names of inputs or families."""
-    is_poisson = objective.loss is not None and objective.loss.name == "poisson"
+    is_poisson = objective.is_poisson
     is_flag = isinstance(option, bool | np.bool_)
     chosen = bool(option) if is_flag else _inputs_named(option, net)
     objective = replace(objective, nonnegative=is_poisson or chosen)
@@ -204,7 +203,7 @@ def _from_samples(loss: Loss, samples: Samples, weights: Any, row: int) -> tuple
     else:
         check_memory(f"samples of shape {inputs.shape}", 3 * inputs.size)
         seen = with_mean_of_one(weights, is_seen)
-        data = WeightedSamples(Features(inputs[is_seen]), outputs[is_seen], unit, seen)
+        data = WeightedSamples(inputs[is_seen], outputs[is_seen], unit, seen)
     return data, weights
 
 

@@ -37,6 +37,11 @@ class Loss(NamedTuple):
     constant: Callable[[np.ndarray], np.ndarray] | None = None
     # A loss that is as good as its least, where that is reached only by infinite predictions.
     negligible: float = -math.inf
+    # Given predictions and data: the values and weights of the nearest least-squares problem. Under
+    # "poisson", the predictions and those values are logarithms.
+    linearised: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Any]] | None = None
+    # If it fits parameters of its own: the loss with them settled on some predictions and data.
+    settled: Callable[[np.ndarray, np.ndarray], Loss] | None = None
 
 
 def loss_named(option: Any) -> Loss | None:
@@ -164,6 +169,23 @@ def _huber_scale(squares: np.ndarray, weights: np.ndarray | None) -> float:
     return _LEAST_SCALE
 
 
+def _winsorised(predicted: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, float]:
+    residuals = observed - predicted
+    unit = float(abs(residuals).mean()) or 1.0
+    most = _THRESHOLD * unit * _huber_scale((residuals / unit) ** 2, None)
+    return predicted + np.clip(residuals, -most, most), 1.0
+
+
+def _linearised_poisson(logs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rates = np.exp(logs)
+    return logs + counts / rates - 1, rates
+
+
+def _linearised_logistic(odds: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    variances = 1 / (2 + 2 * np.cosh(odds))
+    return odds + (labels - 1 / (1 + np.exp(-odds))) / variances, variances
+
+
 def _is_negative(values: np.ndarray) -> np.ndarray:
     return values < 0
 
@@ -190,9 +212,14 @@ def _log_shares(classes: int, labels: np.ndarray) -> np.ndarray:
 
 LOSSES = {
     "squared": None,
-    "huber": Loss(_huber, "huber", constant=_median),
+    "huber": Loss(_huber, "huber", constant=_median, linearised=_winsorised),
     "poisson": Loss(
-        partial(_mean_of, _poisson), "poisson", _is_negative, "counts of at least 0", _mean
+        partial(_mean_of, _poisson),
+        "poisson",
+        _is_negative,
+        "counts of at least 0",
+        _mean,
+        linearised=_linearised_poisson,
     ),
     "logistic": Loss(
         partial(_mean_of, _logistic),
@@ -201,6 +228,7 @@ LOSSES = {
         "labels of 0 or 1",
         _log_odds,
         _CERTAIN,
+        _linearised_logistic,
     ),
     "softmax": softmax(0),  # the data tell the number of classes
 }

@@ -37,10 +37,23 @@ class Objective:
         return self.loss is not None and self.loss.name is not None
 
     @property
+    def is_poisson(self) -> bool:
+        return self.loss is not None and self.loss.name == "poisson"
+
+    @property
+    def has_labels(self) -> bool:
+        return self.loss is not None and self.loss.name in ("logistic", "softmax")
+
+    @property
     def is_plain(self) -> bool:
         """Whether SVDs, gauges and sampling may be used."""
         is_factored = isinstance(self.data, FactoredSamples)
         return not (self.nonnegative or self.has_loss_per_entry or is_factored)
+
+    def luck(self, error: float) -> float:
+        """About how far chance alone can lower a held-out error of that size."""
+        # One unlucky label costs about 1, however well the others are predicted.
+        return 2 * max(abs(error), self.has_labels) / (self.held_out or self.data).groups
 
     def nonnegative_inputs(self, net: Network) -> list[str]:
         chosen = self.nonnegative or ()

@@ -21,10 +21,13 @@ BIASES = "mean and biases"
 _ENTRIES_PER_PARAMETER, _SWEEPS = 10, 20
 
 
-def plain_fit(objective: Objective, net: Network, biases: Biases, deadline: float) -> Fit:
+def plain_fit(objective: Objective, net: Network, biases: Biases, deadline: float) -> Fit | None:
     """Its score lets it win unless the data show that another fit is better."""
-    tensor = holding(objective, net, biases) or _nearest(objective, net, biases, deadline)
-    fit, count = judge(objective, tensor, BIASES), objective.data.observations
+    tensor = holding(objective, net, biases)
+    if tensor is None and objective.nonnegative:
+        return None
+    fit = judge(objective, tensor or _nearest(objective, net, biases, deadline), BIASES)
+    fit, count = replace(fit, is_plain_answer=True), objective.data.observations
     if objective.held_out is not None:
         return favoured(objective, fit)
     # Others are ranked by their own error, which their freedom makes less than the true one.
@@ -49,7 +52,11 @@ def holding(
     if not can_hold(objective, net):
         return None
     form = simple_form(net)
-    embedding = as_sum(form.network, biases) or as_product(form.network, biases)
+    is_positive = bool(objective.nonnegative)
+    if is_positive and math.prod(form.constants.values()) < 0:
+        return None
+    embedding = None if is_positive else as_sum(form.network, biases)
+    embedding = embedding or as_product(form.network, biases, is_positive)
     arrays = embedding.arrays
     if rng is not None:
         drawn = form.spread(drawn_arrays(objective, net, rng, {}))

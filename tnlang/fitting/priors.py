@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from tnlang.model.normal_equations import Layout
-from tnlang.model.tensor import squared_norm
+from tnlang.model.tensor import Arrays, squared_norm
 
 
 class Prior(NamedTuple):
@@ -18,6 +18,30 @@ class Prior(NamedTuple):
     is_learnt: bool = False
     # The root of a fixed penalty on the caller's arrays, over the norm of the caller's data.
     ridge_root: Fraction | int = 0
+
+
+class Ridge(NamedTuple):
+    """A node's penalty is `fixed`, plus `fading` times the squared error over its mean square."""
+
+    fixed: float = 0.0
+    fading: float = 0.0
+    # Whether a fading one pulls slices towards their mean, and not towards zero.
+    is_centred: bool = False
+    # For rates, a fixed one acts as further counts of these sizes, and so keeps them above zero.
+    means: dict[str, float] | None = None
+
+    def penalty(self, arrays: Arrays, nodes: Iterable[str]) -> tuple[float, Arrays]:
+        """The fixed penalty on some nodes, and its gradients."""
+        value, gradients = 0.0, {}
+        for node in nodes if self.fixed else ():
+            if self.means:
+                ratios = np.maximum(arrays[node] / self.means[node], 1e-100)
+                value += self.means[node] * float(np.sum(ratios - 1 - np.log(ratios)))
+                gradients[node] = self.fixed * (1 - 1 / ratios)
+            else:
+                value += squared_norm(arrays[node])
+                gradients[node] = 2 * self.fixed * arrays[node]
+        return self.fixed * value, gradients
 
 
 def learnt_prior(

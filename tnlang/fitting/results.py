@@ -81,11 +81,11 @@ def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
     held_out = objective.held_out
     assert held_out is not None
     risk = objective.loss and risk_of(objective.loss, held_out, held_out.problem(fit.network))
-    # Much of a loss is noise that no model can explain, so there any gain counts.
+    # Much of a loss is noise that no model can explain, so there only a clear loss counts.
     constant = (
         risk.error_of_constant() if isinstance(risk, ObservedRisk) else held_out.error_of_mean()
     )
-    if held_out_error > constant * (1 if risk else _LITTLE):
+    if held_out_error > (constant + objective.luck(constant) if risk else constant * _LITTLE):
         return [
             f"little was learnt: the error on held-out data is {held_out_error:.3g}, against "
             f"{constant:.3g} for their mean; the data may be too few or too noisy for this network"

@@ -15,10 +15,9 @@ from tnlang.fitting.losses import Loss
 from tnlang.ir import Node
 from tnlang.model.environments import Overlap, overlap, two_layers
 from tnlang.model.simple_form import legs_of, network_of
-from tnlang.model.tensor import Arrays, squared_norm
+from tnlang.model.tensor import Arrays
 from tnlang.runtime import Memo, kernel
 
-_PROBE = 0.1
 _NANOSECONDS_PER_LOSS = 20
 
 
@@ -59,11 +58,9 @@ class Risk:
             return None
         return _pulled_back(problem, abs(problem.predict(arrays)), arrays, names)
 
-    def noise(self, arrays: Arrays) -> float:
-        """What the value would gain from one more parameter that fits only noise."""
-        if not isinstance(problem := self.problem, ObservedProblem):
-            return 0.0
-        return problem.squared_residual(arrays) / problem.values.size
+    def judging(self, fitted: Risk, arrays: Arrays) -> Risk:
+        """This risk of held-out data, for arrays that were fitted under another."""
+        return self
 
     def cost(self, names: Sequence[str]) -> float:
         """Roughly the nanoseconds of `gradients`."""
@@ -95,14 +92,11 @@ class ObservedRisk(Risk):
         weights = np.ones(self.problem.values.shape) if self._weights is None else self._weights
         return _pulled_back(self.problem, weights, arrays, names)
 
-    def noise(self, arrays: Arrays) -> float:
-        """The variance of the slope over the curvature, as the predictions are stretched."""
-        predicted = self.problem.predict(arrays)
-        before, after = (self._evaluate(predicted * (1 + by))[1] for by in (0, _PROBE))
-        curvature = float(np.vdot(predicted, after - before)) / _PROBE
-        if not curvature > 0:
-            return 0.0
-        return curvature / 2 * squared_norm(predicted * (before / curvature))
+    def judging(self, fitted: Risk, arrays: Arrays) -> Risk:
+        if self._loss.settled is None or not isinstance(problem := fitted.problem, ObservedProblem):
+            return self
+        loss = self._loss.settled(problem.predict(arrays), problem.values)
+        return ObservedRisk(self.problem, loss, self._weights)
 
     def error_of_constant(self) -> float:
         """That of predicting one value for everything; infinite if that value is not known."""

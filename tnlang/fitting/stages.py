@@ -16,7 +16,7 @@ from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.driver import Fit, Observer, Schedule, improve
 from tnlang.fitting.objective import Objective
-from tnlang.fitting.plain_answer import BIASES, holding, plain_fit
+from tnlang.fitting.plain_answer import holding, plain_fit
 from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.solvers.least_squares import LEAST_INFERRED_ERROR
 from tnlang.fitting.starts import random_start, spectral_start
@@ -79,7 +79,8 @@ class Stages:
         if self._biases is None or not self.objective.prior.is_learnt:
             return None
         plain = plain_fit(self.objective, self.net, self._biases, self.deadline)
-        return replace(plain, reason="tol") if self.tol and plain.error <= self.tol else plain
+        is_met = plain and self.tol and plain.error <= self.tol
+        return replace(plain, reason="tol") if plain and is_met else plain
 
     def from_start(self, observe: Observer | None, number: int) -> Fit:
         """Fit the training data from start number `number`."""
@@ -127,7 +128,7 @@ class Stages:
         # Held-out data vouch for no more convergence than the start had.
         schedule = self._schedule(STALL if self.objective.held_out else FINAL_STALL)
         whole, rng = self.objective.on_all_data(), np.random.default_rng([self.seed, 0, 1])
-        if best.history[-1].change == BIASES:
+        if best.is_plain_answer:
             final = replace(self, objective=whole).plain_answer() or best
         else:
             if best.least_noise is None:
@@ -152,16 +153,23 @@ class Stages:
         if self.is_linear and not given:
             start, (name,) = random_start(objective, net, rng), self.free
             return Tensor(net, start.arrays | {name: np.zeros_like(start.arrays[name])})
-        if biases is not None and not given and number % 2 == 0:
-            size = math.hypot(abs(biases.mean), biases.spread)
-            if biases.noise <= _EXPLAINED_BY_BIASES * size:
-                held = holding(objective, net, biases, rng)
-                return held or random_start(objective, net, rng, is_positive=True)
+        if from_biases := self._from_biases(number, rng):
+            return from_biases
         if biases is None and len(net.nodes) >= MANY_NODES and number % 2:
             return random_start(objective, net, rng, given, is_positive=True)
         if number and not isinstance(objective.data, EntriesData):
             return random_start(objective, net, rng, given)
         return spectral_start(objective, net, rng, given)
+
+    def _from_biases(self, number: int, rng: np.random.Generator) -> Tensor | None:
+        """Every second start, if the biases explain something."""
+        objective, net, biases = self.objective, self.net, self._biases
+        if biases is None or number % 2 or (self.init and not number):
+            return None
+        if biases.noise > _EXPLAINED_BY_BIASES * math.hypot(abs(biases.mean), biases.spread):
+            return None
+        held = holding(objective, net, biases, rng)
+        return held or random_start(objective, net, rng, is_positive=True)
 
     def _by_svd(self, rng: np.random.Generator) -> Fit | None:
         """A tree by QR and SVD, with its true error on an array or a model."""
@@ -217,9 +225,9 @@ class Stages:
 
     @cached_property
     def _biases(self) -> Biases | None:
-        data, is_squared = self.objective.data, self.objective.loss is None
-        if is_squared and isinstance(data, EntriesData) and data.shape:
-            return fit_biases(data, simple_form(self.net).network)
+        data, loss = self.objective.data, self.objective.loss
+        if isinstance(data, EntriesData) and data.shape and not (loss and loss.name == "softmax"):
+            return fit_biases(data, simple_form(self.net).network, loss)
         return None
 
     @cached_property

@@ -19,7 +19,7 @@ from tnlang.fitting.driver import Fit, Observer, favoured, improve, judge
 from tnlang.fitting.neutral_start import neutral_start
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import risk_of
-from tnlang.fitting.shrinking import CHANCE_GAIN, ShrinkingStages
+from tnlang.fitting.shrinking import ShrinkingStages
 from tnlang.fitting.solvers.minibatches import Minibatches, steps_and_batch
 from tnlang.fitting.stages import STALL, Stages
 from tnlang.fitting.stopping import OutOfTime, until
@@ -142,7 +142,7 @@ class TrainingStages(ShrinkingStages):
         arrays, weights = form.spread(problem.in_units(start.arrays)), self.objective.data.weights
         evaluate = losses.squared if loss is None else loss.evaluate
         # Dropout shrinks the predictions, which biases a regression but changes no label.
-        dropped = feature_matrices(form) if self._has_labels else []
+        dropped = feature_matrices(form) if self.objective.has_labels else []
         batches = Minibatches(problem, evaluate, weights, arrays, nodes, rng, dropped)
         while True:
             with until(self.deadline):
@@ -157,11 +157,8 @@ class TrainingStages(ShrinkingStages):
         """Whether the minibatches ended short of what the data could tell."""
         if not self._can_sweep:
             return False
-        judges = self.objective.held_out or self.objective.data
         swept = improve(self.objective, fit, self._schedule(STALL)._replace(sweeps=_TRIAL_SWEEPS))
-        # One unlucky label costs about 1, however well the others are predicted.
-        unit = max(abs(fit.score), self._has_labels)
-        return swept.score < fit.score - CHANCE_GAIN / judges.groups * unit
+        return swept.score < fit.score - self.objective.luck(fit.score)
 
     def _neutral(self, rng: np.random.Generator) -> Tensor | None:
         objective, problem = self.objective, self._problem
@@ -172,10 +169,6 @@ class TrainingStages(ShrinkingStages):
             return None
         start = self._with_signs(problem.form.collect(arrays, arrays))
         return start if math.isfinite(objective.error(start)) else None
-
-    @property
-    def _has_labels(self) -> bool:
-        return (loss := self.objective.loss) is not None and loss.name in ("logistic", "softmax")
 
     @cached_property
     def _problem(self) -> ObservedProblem:

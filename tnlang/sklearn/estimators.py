@@ -21,7 +21,7 @@ from tnlang.model.model import Model
 from tnlang.search import search
 from tnlang.sklearn.features import Expansion
 from tnlang.sklearn.inputs import as_rows, regroups, rows_like_fitted, seed_of, shape_of_input
-from tnlang.sklearn.intercepts import best_intercepts, softmax_with_intercepts
+from tnlang.sklearn.intercepts import Intercepts
 from tnlang.syntax import NetworkLike, as_network, parse
 
 # With `features`, the rank is by default the number of outputs, within these bounds.
@@ -178,10 +178,11 @@ class TensorNetworkClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc
         labels = (numbers[:, None] == np.arange(count)) * 1.0
         # Expanded features have a constant of their own.
         has_intercept = self.fit_intercept and self.features is None
-        self._fit(rows, labels, softmax_with_intercepts(count) if has_intercept else "softmax")
+        intercepts = Intercepts(count)
+        self._fit(rows, labels, intercepts.loss if has_intercept else "softmax")
         self.intercept_ = np.zeros(count)
         if has_intercept:
-            best = best_intercepts(self._scores(rows - self._centre), labels)
+            best = intercepts.best(self._scores(rows - self._centre), labels)
             self.intercept_ = best - self._scores(self._centre[None])[0]
         return self
 

@@ -16,6 +16,8 @@ from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_entries
 from tnlang.model.tensor import unit_of
 
 _MOST_LISTED = 5_000_000
+# Of a feature, beside its largest value.
+_LEAST_SPREAD = 0.05
 
 
 def with_mean_of_one(weights: np.ndarray | None, chosen: Any = ...) -> np.ndarray | None:
@@ -91,16 +93,24 @@ class SparseCounts(SparseData):
         return WeightedArray(array, self.unit, None, 1).split(rng)
 
 
+class _Spreads(Features):
+    """A ridge acts on weights in these units, and so spares the weight of a constant feature."""
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.hypot(self.matrix.std(axis=0), _LEAST_SPREAD * abs(self.matrix).max(axis=0))
+
+
 class WeightedSamples(SamplesData):
     def __init__(
-        self, inputs: Features, outputs: np.ndarray, unit: Unit, weights: np.ndarray | None
+        self, inputs: np.ndarray, outputs: np.ndarray, unit: Unit, weights: np.ndarray | None
     ) -> None:
-        super().__init__(inputs, outputs, unit)
+        super().__init__(_Spreads(inputs), outputs, unit)
         self.weights = weights
 
     def _part(self, chosen: np.ndarray) -> SamplesData:
         inputs, weights = self.inputs.array[chosen], with_mean_of_one(self.weights, chosen)
-        return WeightedSamples(Features(inputs), self.outputs[chosen], self.unit, weights)
+        return WeightedSamples(inputs, self.outputs[chosen], self.unit, weights)
 
     @cached_property
     def _condensed(self) -> tuple[np.ndarray, np.ndarray, float]:

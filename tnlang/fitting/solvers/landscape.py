@@ -9,8 +9,8 @@ import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.fitting.data.base import ObservedProblem
+from tnlang.fitting.priors import Ridge
 from tnlang.fitting.risks import Risk
-from tnlang.fitting.solvers.least_squares import Ridge
 from tnlang.model.normal_equations import inverse
 from tnlang.model.tensor import Arrays, squared_norm
 from tnlang.runtime import Memo
@@ -57,8 +57,8 @@ class Landscape:
 
     def errors(self, vector: np.ndarray, value: float) -> tuple[float, float]:
         """The error at a value of the objective, without the penalty and with it."""
-        bare = value - self._penalty(self.unpack(vector))[0] if self._ridge.fixed else value
-        return self._risk.error_of(bare), self._risk.error_of(value)
+        penalty = self._ridge.fixed and self._ridge.penalty(self.unpack(vector), self._own)[0]
+        return self._risk.error_of(value - penalty), self._risk.error_of(value)
 
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         form, arrays = self._form, self.unpack(vector)
@@ -70,7 +70,7 @@ class Landscape:
             return math.inf, np.zeros_like(vector)
         if value < -_BOTTOMLESS:
             raise DataError(f"the loss has no minimum: it fell to {value:.3g}")
-        penalty, pulls = self._penalty(arrays)
+        penalty, pulls = self._ridge.penalty(arrays, self._own)
         by_input: Arrays = {}
         for node, gradient in [*by_node.items(), *pulls.items()]:
             source = form.sources[node][0]
@@ -91,7 +91,8 @@ class Landscape:
         ridge = 2 * length * self._ridge.fixed
         for node in self._own:
             if node in exposures:
-                diagonal = 4 * (abs(exposures[node]) + ridge * arrays[node])
+                stiffness = ridge * (0.5 if self._ridge.means else arrays[node])
+                diagonal = 4 * (abs(exposures[node]) + stiffness)
                 solvers[node] = (1 / (diagonal + (_DAMPING * diagonal.mean() or 1.0))).__mul__
             else:
                 solvers[node] = self._inverse_gram(arrays, node, ridge, memo)
@@ -108,15 +109,6 @@ class Landscape:
         mean = math.prod([gram.diagonal(0, 1, 2).mean() for gram in grams])
         solve = inverse(grams, ridge + _DAMPING * mean or 1.0)
         return lambda part: layout.unfold(solve(layout.fold(part)))
-
-    def _penalty(self, arrays: Arrays) -> tuple[float, Arrays]:
-        """Its value and its gradients."""
-        ridge, net = self._ridge, self._form.network
-        if not ridge.fixed:
-            return 0.0, {}
-        pulled = {node: ridge.pulled(net, node, arrays[node]) for node in self._own}
-        value = ridge.fixed * sum(map(squared_norm, pulled.values()))
-        return value, {node: 2 * ridge.fixed * array for node, array in pulled.items()}
 
     def _parts(self, vector: np.ndarray) -> Arrays:
         parts = zip(self._own, np.split(vector.view(self._dtype), self._cuts), strict=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem, Problem
+from tnlang.fitting.priors import Ridge
 from tnlang.fitting.solvers.iterative import improve_node
 from tnlang.fitting.solvers.nonnegative import solve_nonnegative
 from tnlang.fitting.stopping import Watch, check_time
@@ -27,21 +27,6 @@ _SLOW, _RELAXATION = 0.6, 1.3
 _LARGE = 200_000
 
 
-class Ridge(NamedTuple):
-    """A node's penalty is `fixed`, plus `fading` times the squared error over its mean square."""
-
-    fixed: float = 0.0
-    fading: float = 0.0
-    # Whether slices are pulled towards their mean, and not towards zero.
-    is_centred: bool = False
-
-    def pulled(self, net: Network, name: str, array: np.ndarray) -> np.ndarray:
-        """How far a node's array is from where the penalty pulls it."""
-        indices = net.node_by_name[name].indices if self.is_centred else ()
-        axes = tuple([n for n, i in enumerate(indices) if net.index_by_name[i].kind == "leg"])
-        return array - array.mean(axes, keepdims=True) if axes else array
-
-
 def alternate(
     problem: Problem,
     arrays: Arrays,
@@ -56,9 +41,7 @@ def alternate(
     def objective(arrays: Arrays, error: float) -> float:
         if not ridge.fixed:
             return error
-        pulled = [ridge.pulled(problem.form.network, name, arrays[name]) for name in free]
-        penalty = ridge.fixed * sum(map(squared_norm, pulled))
-        return math.hypot(error, problem.error_of(penalty))
+        return math.hypot(error, problem.error_of(ridge.penalty(arrays, free)[0]))
 
     arrays = balanced(arrays, free)
     error = problem.error(arrays) if ridge.fading else math.inf
@@ -78,7 +61,7 @@ def alternate(
                 swept, momentum = None, momentum / 2
         previous, before = arrays, value
         arrays, error = swept or sweep(arrays, now, _RELAXATION if is_slow else 1.0)
-        if ridge.fixed and not ridge.is_centred:
+        if ridge.fixed:
             arrays = balanced(arrays, free)
         value = objective(arrays, error)
         is_slow = value > _SLOW * before
@@ -118,10 +101,10 @@ class Sweeper:
             else:
                 equations = problem.equations(arrays, name, self._memo)
                 old = equations.layout.fold(old)
-                centre = old.mean(0) if ridge.is_centred and len(old) > 1 else None
                 if name in self._nonnegative:
-                    new = solve_nonnegative(equations, old, strength, centre)
+                    new = solve_nonnegative(equations, old, strength)
                 else:
+                    centre = old.mean(0) if ridge.is_centred and len(old) > 1 else None
                     new = equations.solve(old, strength, centre)
                     if relaxation != 1:
                         new += (relaxation - 1) * (new - old)

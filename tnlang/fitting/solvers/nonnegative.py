@@ -16,9 +16,7 @@ _RELAXATION = 1.6
 _LEAST_EIGENVALUE = 1e-6
 
 
-def solve_nonnegative(
-    equations: Equations, old: np.ndarray, ridge: float, centre: np.ndarray | None
-) -> np.ndarray:
+def solve_nonnegative(equations: Equations, old: np.ndarray, ridge: float) -> np.ndarray:
     """As `Equations.solve`, from a nonnegative array to one that is no worse.
 
     It is ADMM, which unlike coordinate descent keeps a Gram matrix in its Kronecker factors.
@@ -34,9 +32,8 @@ def solve_nonnegative(
     least, most = spectrum.min(1, keepdims=True), spectrum.max(1, keepdims=True)
     stiffness = np.sqrt(np.maximum(least, _LEAST_EIGENVALUE) * np.maximum(most, 1))
     start, ridges = old * units, ridge / units**2
-    pull = 0.0 if centre is None else ridges * centre * units
     slope = apply_factors(grams, start) - equations.rhs / units
-    gradient = slope + ridges * start - pull
+    gradient = slope + ridges * start
 
     adjoints, gains = [basis.mT for basis in bases], _RELAXATION / (spectrum + stiffness)
     # The unconstrained step is an affine map of the gap between the iterate and the dual.
@@ -50,7 +47,7 @@ def solve_nonnegative(
         gap, before = now - dual, now
         dual += apply_factors(bases, gains * apply_factors(adjoints, gap) if adjoints else gap)
         dual += offset + (1 - _RELAXATION) * now
-        now = np.maximum((stiffness * dual + pull) / (stiffness + ridges) if ridge else dual, 0)
+        now = np.maximum(stiffness * dual / (stiffness + ridges) if ridge else dual, 0)
         dual -= now
         if not step % _CHECK_EVERY and _norm(now - before) <= _ENOUGH * _norm(now - start):
             break

@@ -1,0 +1,107 @@
+"""Choosing a ridge by held-out data, where no prior can be learnt by sampling."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from dataclasses import replace
+
+import numpy as np
+
+from tnlang.fitting.driver import Fit, Observer, Schedule, improve
+from tnlang.fitting.objective import Objective
+from tnlang.fitting.priors import Ridge
+from tnlang.fitting.risks import risk_of
+from tnlang.fitting.solvers.least_squares import balanced
+from tnlang.fitting.stages import STALL, continued
+from tnlang.model.tensor import Tensor
+
+# The ridge changes by this factor at a time.
+_RUNG, _MOST_RUNGS = 4.0, 25
+_SWEEPS_UNSHRUNK, _SWEEPS_PER_RUNG = 2, 100
+# The data are split anew until so many have been held out, but at most so many times.
+_ENOUGH_HELD_OUT, _MOST_SPLITS = 200, 8
+_ENDS = ("tol", "time_limit")
+
+
+def shrunk(
+    objective: Objective, start: Tensor, schedule: Schedule, observe: Observer | None
+) -> Fit:
+    """Go up a ladder of ridges, or else down, each fit from the last, while held-out data gain.
+
+    A stronger ridge gets the benefit of the doubt: a weaker one must gain more than chance would.
+    """
+    splits, unshrunk = _splits(objective), schedule._replace(sweeps=_SWEEPS_UNSHRUNK)
+    rough = []
+    for split in splits:
+        fit = improve(split, start, unshrunk, None, observe)
+        if fit.reason in _ENDS and not rough:
+            return fit
+        rough.append(_balanced(objective, fit))
+    ridge = _suggested_ridge(objective, rough[0])
+    schedule = schedule._replace(sweeps=_SWEEPS_PER_RUNG, stall=STALL, give_up=False)
+
+    def rung(fits: list[Fit], height: int) -> list[Fit]:
+        there = schedule._replace(shrinkage=ridge._replace(fixed=ridge.fixed * _RUNG**height))
+        return [continued(s, fit, there, observe) for s, fit in zip(splits, fits, strict=True)]
+
+    best = first = rung(rough, 0)
+    if objective.held_out is None or not ridge.fixed:
+        return first[0]
+    # The first rung may have crushed the model for good, so the way down does not start from it.
+    for direction, fits in (1, first), (-1, rough):
+        for height in range(1, _MOST_RUNGS):
+            if best[0].reason in _ENDS:
+                return best[0]
+            before, fits = fits[0].error, rung(fits, direction * height)
+            if any(fit.reason == "time_limit" for fit in fits):
+                return replace(best[0], reason="time_limit")
+            gain, chance = _score(best) - _score(fits), objective.luck(_score(best)) / len(splits)
+            if gain > (chance if direction < 0 else 0) or fits[0].reason == "tol":
+                best = fits
+            is_level = abs(fits[0].error - before) <= STALL * abs(before)
+            if gain < -chance or is_level or (direction < 0 and best is not fits and height > 1):
+                break
+        if best is not first:
+            break
+    return best[0]
+
+
+def _score(fits: list[Fit]) -> float:
+    return statistics.fmean([fit.score for fit in fits])
+
+
+def _splits(objective: Objective) -> list[Objective]:
+    if objective.held_out is None:
+        return [objective]
+    count = min(math.ceil(_ENOUGH_HELD_OUT / objective.held_out.groups), _MOST_SPLITS)
+    whole, rng = objective.on_all_data(), np.random.default_rng(0)
+    others = [whole.validated(rng) for _ in range(count - 1)]
+    return [objective, *[other for other in others if other.held_out]]
+
+
+def _balanced(objective: Objective, fit: Fit) -> Fit:
+    free = objective.free(fit.network)
+    problem = objective.data.problem(fit.network, free)
+    nodes = problem.form.occurrences(free)
+    arrays = balanced(problem.form.spread(problem.in_units(fit.arrays)), nodes)
+    return replace(
+        fit, arrays=fit.arrays | problem.out_of_units(problem.form.collect(arrays, nodes))
+    )
+
+
+def _suggested_ridge(objective: Objective, rough: Fit) -> Ridge:
+    """It charges a rough fit what its parameters would gain on noise, or all that it gains."""
+    free = objective.free(rough.network)
+    problem = objective.data.problem(rough.network, free)
+    form, risk = problem.form, risk_of(objective.loss, objective.data, problem)
+    arrays, nodes = form.spread(problem.in_units(rough.arrays)), form.occurrences(free)
+    means = {node: float(arrays[node].mean()) * objective.is_poisson for node in nodes}
+    ridge = Ridge(1.0, means=means if all(means.values()) else None)
+    flat = arrays | {node: np.full_like(arrays[node], means[node]) for node in nodes}
+    before, after = (risk.gradients(each, ())[0] for each in (flat, arrays))
+    unseen = rough.score if objective.loss else (rough.score * problem.reference) ** 2
+    scarcity = sum([arrays[node].size for node in nodes]) / objective.data.observations
+    charge = min(abs(before - after), scarcity * min(abs(before), abs(unseen)))
+    fixed = charge / (ridge.penalty(arrays, nodes)[0] or 1.0)
+    return ridge._replace(fixed=fixed if math.isfinite(fixed) else 0.0)
