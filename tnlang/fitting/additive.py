@@ -3,61 +3,83 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from tnlang.fitting.biases import Biases, as_sum
+from tnlang import formats
 from tnlang.fitting.data.base import ObservedProblem
-from tnlang.fitting.data.factored import WEIGHTS, feature_matrices
+from tnlang.fitting.data.factored import (
+    WEIGHTS,
+    FactoredSamples,
+    feature_matrices,
+    product_features,
+)
+from tnlang.fitting.driver import Fit, favoured, judge
+from tnlang.fitting.embedding import Sums, as_sum
 from tnlang.fitting.neutral_start import constant_parts
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.plain_answer import can_hold, from_simple
+from tnlang.fitting.shrinking import ShrinkingStages
 from tnlang.ir import Network
-from tnlang.model.blocks import Block, contract
-from tnlang.model.simple_form import legs_of, network_of, simple_form
-from tnlang.model.tensor import Tensor
+from tnlang.model.simple_form import legs_of, simple_form
+from tnlang.model.tensor import Arrays
 
-ADDITIVE = "one term for each feature"
+# A constant feature this large is all but spared by the ridge.
+_INTERCEPT = 10.0
 _MOST_FLOPS = 1e10
 # As shares of the largest squared singular value.
 _RIDGES = np.logspace(-14, 2, 65)
 
 
-def additive_tensor(objective: Objective, net: Network) -> Tensor | None:
-    """None unless there is one output, and the network has the ranks and freedom to hold a sum."""
+def additive_fit(objective: Objective, net: Network, deadline: float) -> Fit | None:
+    """None unless the network has the ranks and the freedom to hold a sum for each output."""
     problem, host = objective.data.problem(net), simple_form(net).network
     assert isinstance(problem, ObservedProblem)
     form, constants = problem.form, constant_parts(problem.form)
-    if not can_hold(objective, net) or not constants or set(constants) != set(legs_of(host)):
+    if not can_hold(objective, net) or not constants or len(legs_of(host)) > len(constants) + 1:
         return None
     design = np.hstack([form.constants[name] for name in feature_matrices(form)])
-    if design.size * min(design.shape) > _MOST_FLOPS:
+    values = problem.values.reshape(len(design), -1)
+    # Only the differences of scores matter, which takes one sum less.
+    is_softmax = objective.loss is not None and objective.loss.name == "softmax"
+    readout = np.eye(values.shape[1])[:, int(is_softmax) :]
+
+    def held(weight: np.ndarray) -> Arrays | None:
+        """The weight's first row holds the intercepts."""
+        weight = (weight - weight[:, :1] * is_softmax) @ readout
+        cuts = np.cumsum(list(map(len, constants.values())))[:-1]
+        terms = dict(zip(constants, np.split(weight[1:], cuts), strict=True))
+        embedding = as_sum(host, Sums(weight[0], terms, constants, readout))
+        return embedding and embedding.arrays
+
+    zeros = np.zeros((1 + design.shape[1], values.shape[1]))
+    if design.size * min(design.shape) * values.shape[1] > _MOST_FLOPS or held(zeros) is None:
         return None
-    roots = form.constants.get(WEIGHTS, np.ones(len(design))).ravel()
-    mean, slopes = _ridge_regression(design, roots, problem.values.ravel())
-    terms = np.split(slopes, np.cumsum(list(map(len, constants.values())))[:-1])
-    # First on legs of size 2, whose second value switches a factor's term on.
-    switches = dict.fromkeys(constants, np.arange(2.0))
-    small = network_of(host.nodes, host.output, host.extents | dict.fromkeys(constants, 2))
-    if (embedding := as_sum(small, Biases(mean, switches, 1.0, 0.0, 0.0))) is None:
-        return None
-    bases = {
-        leg: Block((f"<{leg}>", leg), np.stack([constant - term, term]))
-        for (leg, constant), term in zip(constants.items(), terms, strict=True)
-    }
-    arrays = {}
-    for node in host.nodes:
-        switched = tuple([f"<{i}>" if i in bases else i for i in node.indices])
-        own = [bases[index] for index in node.indices if index in bases]
-        arrays[node.name] = contract(
-            [Block(switched, embedding.arrays[node.name]), *own], node.indices
-        )
-    return from_simple(net, arrays)
+    if objective.loss is None:
+        roots = form.constants.get(WEIGHTS, np.ones(values.shape)).reshape(values.shape)
+        weight = np.stack(list(map(partial(_ridge_regression, design), roots.T, values.T)), 1)
+    else:
+        weight = _under_loss(objective, design, values, deadline)
+    fit = judge(objective, from_simple(net, held(weight) or {}), "one term for each feature")
+    return favoured(objective, replace(fit, is_plain_answer=True))
 
 
-def _ridge_regression(
-    design: np.ndarray, roots: np.ndarray, values: np.ndarray
-) -> tuple[complex, np.ndarray]:
+def _under_loss(
+    objective: Objective, design: np.ndarray, values: np.ndarray, deadline: float
+) -> np.ndarray:
+    """The intercepts and the slopes, from a fit of one matrix."""
+    rows, weights = np.insert(design, 0, _INTERCEPT, axis=1), objective.data.weights
+    weights = None if weights is None else weights.reshape(values.shape)
+    data = FactoredSamples(product_features([rows]), values, 1.0, weights=weights)
+    linear = Objective(data, objective.loss, objective.prior).validated(np.random.default_rng(1))
+    stages = ShrinkingStages(linear, formats.dense(data.shape), deadline=deadline)
+    (weight,) = stages.finished(stages.from_start(None, 0), None).arrays.values()
+    return np.vstack([_INTERCEPT * weight[:1], weight[1:]])
+
+
+def _ridge_regression(design: np.ndarray, roots: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The intercept and the slopes, at the ridge that generalised cross-validation prefers.
 
     `values` have been multiplied by `roots`, those of the samples' weights.
@@ -73,4 +95,4 @@ def _ridge_regression(
     room = len(values) - 1 - gains @ sizes
     scores = np.where(room > 1, misses / np.maximum(room, 1) ** 2, math.inf)
     slopes = right.conj().T @ (gains[scores.argmin()] * along)
-    return mean - centre @ slopes, slopes
+    return np.append(mean - centre @ slopes, slopes)

@@ -111,6 +111,8 @@ def favoured(objective: Objective, plain: Fit) -> Fit:
     """A plain answer, which loses only by more than the held-out error is uncertain."""
     if (held_out := objective.held_out) is None:
         return plain
+    if objective.loss is not None:
+        return replace(plain, score=plain.score - objective.luck(plain.score))
     return replace(plain, score=plain.score / (1 + held_out.groups**-0.5))
 
 

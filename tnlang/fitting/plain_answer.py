@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tnlang.fitting.biases import Biases, as_product, as_sum, with_spare_values_drawn
+from tnlang.fitting.biases import Biases
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.driver import Fit, Schedule, favoured, improve, judge
+from tnlang.fitting.embedding import Sums, as_product, as_sum, with_spare_values_drawn
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.starts import drawn_arrays, random_start
 from tnlang.ir import Network
@@ -55,7 +56,7 @@ def holding(
     is_positive = bool(objective.nonnegative)
     if is_positive and math.prod(form.constants.values()) < 0:
         return None
-    embedding = None if is_positive else as_sum(form.network, biases)
+    embedding = None if is_positive else as_sum(form.network, Sums.of(biases))
     embedding = embedding or as_product(form.network, biases, is_positive)
     arrays = embedding.arrays
     if rng is not None:

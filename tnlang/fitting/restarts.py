@@ -66,8 +66,12 @@ class Restarts:
         """The best of the plain answer, a rival and some starts, on the training data."""
         self._best, self._running, self._ends, self._fits = rival, None, [], []
         self._parameters = stages.net.num_parameters or 0
-        if (plain := stages.plain_answer()) is not None and self._add(plain).score <= EXACT**2:
-            return self._add(plain)
+        objective, plain = stages.objective, stages.plain_answer()
+        if plain is not None:
+            best = self._add(plain)
+            # Other losses may fall below zero.
+            if best.score <= EXACT**2 and (objective.loss is None or objective.has_labels):
+                return best
         sweeps_before = self.sweeps
         first = stages.from_start(self.observe, 0)
         best = self._ended(stages, first)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.driver import Fit, Observer, Schedule, improve
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.priors import Ridge
@@ -19,8 +20,13 @@ from tnlang.model.tensor import Tensor
 # The ridge changes by this factor at a time.
 _RUNG, _MOST_RUNGS = 4.0, 25
 _SWEEPS_UNSHRUNK, _SWEEPS_PER_RUNG = 2, 100
+# A descent soon adapts to a stronger ridge.
+_SWEEPS_UPWARDS = 2
 # The data are split anew until so many have been held out, but at most so many times.
 _ENOUGH_HELD_OUT, _MOST_SPLITS = 200, 8
+# Labels that can be told apart would drive the arrays to infinity. This loss is low enough.
+_SEPARATED = 0.03
+_FIRST_RUNGS, _LEAST_SHARE_KEPT = (0, -2, -4, -6), 0.02
 _ENDS = ("tol", "time_limit")
 
 
@@ -31,29 +37,37 @@ def shrunk(
 
     A stronger ridge gets the benefit of the doubt: a weaker one must gain more than chance would.
     """
-    splits, unshrunk = _splits(objective), schedule._replace(sweeps=_SWEEPS_UNSHRUNK)
-    rough = []
-    for split in splits:
-        fit = improve(split, start, unshrunk, None, observe)
-        if fit.reason in _ENDS and not rough:
-            return fit
-        rough.append(_balanced(objective, fit))
-    ridge = _suggested_ridge(objective, rough[0])
+    splits, tol = _splits(objective), schedule.tol
+    unshrunk = schedule._replace(sweeps=_SWEEPS_UNSHRUNK)
+    if objective.has_labels:
+        unshrunk = unshrunk._replace(tol=max(tol or 0, _SEPARATED))
+    rough = [_balanced(split, improve(split, start, unshrunk, None, observe)) for split in splits]
+    if rough[0].reason == "time_limit" or (tol is not None and rough[0].error <= tol):
+        return rough[0]
+    ridge, flat_error = _suggested_ridge(objective, rough[0], _score(rough))
     schedule = schedule._replace(sweeps=_SWEEPS_PER_RUNG, stall=STALL, give_up=False)
 
     def rung(fits: list[Fit], height: int) -> list[Fit]:
-        there = schedule._replace(shrinkage=ridge._replace(fixed=ridge.fixed * _RUNG**height))
+        fixed = ridge.fixed * _RUNG**height
+        there = schedule._replace(shrinkage=ridge._replace(fixed=fixed))
+        if objective.loss and fits[0].shrinkage and fits[0].shrinkage.fixed < fixed:
+            there = there._replace(sweeps=_SWEEPS_UPWARDS)
         return [continued(s, fit, there, observe) for s, fit in zip(splits, fits, strict=True)]
 
-    best = first = rung(rough, 0)
+    # A product that has been crushed to nothing would never grow again.
+    crushed = flat_error - _LEAST_SHARE_KEPT * abs(flat_error - rough[0].error)
+    for ground in _FIRST_RUNGS:
+        best = first = rung(rough, ground)
+        if not first[0].error > crushed or first[0].reason in _ENDS:
+            break
     if objective.held_out is None or not ridge.fixed:
         return first[0]
-    # The first rung may have crushed the model for good, so the way down does not start from it.
-    for direction, fits in (1, first), (-1, rough):
+    for direction in 1, -1:
+        fits = first
         for height in range(1, _MOST_RUNGS):
             if best[0].reason in _ENDS:
                 return best[0]
-            before, fits = fits[0].error, rung(fits, direction * height)
+            before, fits = fits[0].error, rung(fits, ground + direction * height)
             if any(fit.reason == "time_limit" for fit in fits):
                 return replace(best[0], reason="time_limit")
             gain, chance = _score(best) - _score(fits), objective.luck(_score(best)) / len(splits)
@@ -64,6 +78,8 @@ def shrunk(
                 break
         if best is not first:
             break
+    if isinstance(objective.data, SamplesData):  # there, every model is judged on the same splits
+        return replace(best[0], held_out_error=_score(best))
     return best[0]
 
 
@@ -90,8 +106,11 @@ def _balanced(objective: Objective, fit: Fit) -> Fit:
     )
 
 
-def _suggested_ridge(objective: Objective, rough: Fit) -> Ridge:
-    """It charges a rough fit what its parameters would gain on noise, or all that it gains."""
+def _suggested_ridge(objective: Objective, rough: Fit, unseen: float) -> tuple[Ridge, float]:
+    """It charges a rough fit what its parameters would gain on noise, or all that it gains.
+
+    Also gives the error where the ridge pulls to. `unseen` is the fit's held-out error.
+    """
     free = objective.free(rough.network)
     problem = objective.data.problem(rough.network, free)
     form, risk = problem.form, risk_of(objective.loss, objective.data, problem)
@@ -100,8 +119,8 @@ def _suggested_ridge(objective: Objective, rough: Fit) -> Ridge:
     ridge = Ridge(1.0, means=means if all(means.values()) else None)
     flat = arrays | {node: np.full_like(arrays[node], means[node]) for node in nodes}
     before, after = (risk.gradients(each, ())[0] for each in (flat, arrays))
-    unseen = rough.score if objective.loss else (rough.score * problem.reference) ** 2
+    unseen = unseen if objective.loss else (unseen * problem.reference) ** 2
     scarcity = sum([arrays[node].size for node in nodes]) / objective.data.observations
     charge = min(abs(before - after), scarcity * min(abs(before), abs(unseen)))
     fixed = charge / (ridge.penalty(arrays, nodes)[0] or 1.0)
-    return ridge._replace(fixed=fixed if math.isfinite(fixed) else 0.0)
+    return ridge._replace(fixed=fixed if math.isfinite(fixed) else 0.0), risk.error_of(before)

@@ -11,11 +11,11 @@ from itertools import islice
 import numpy as np
 
 from tnlang.fitting import losses
-from tnlang.fitting.additive import ADDITIVE, additive_tensor
+from tnlang.fitting.additive import additive_fit
 from tnlang.fitting.data.base import ObservedProblem, time_of
 from tnlang.fitting.data.factored import FactoredSamples, feature_matrices
 from tnlang.fitting.data.weighted import WeightedSamples
-from tnlang.fitting.driver import Fit, Observer, favoured, improve, judge
+from tnlang.fitting.driver import Fit, Observer, improve, judge
 from tnlang.fitting.neutral_start import neutral_start
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import risk_of
@@ -58,11 +58,9 @@ class TrainingStages(ShrinkingStages):
 
     def plain_answer(self) -> Fit | None:
         objective = self.objective
-        if objective.loss or objective.nonnegative or objective.held_out is None or self.tol:
+        if objective.nonnegative or self.tol or not objective.prior.is_learnt:
             return None
-        if not objective.prior.is_learnt or not (tensor := additive_tensor(objective, self.net)):
-            return None
-        return favoured(objective, judge(objective, tensor, ADDITIVE))
+        return additive_fit(objective, self.net, self.deadline)
 
     def from_start(self, observe: Observer | None, number: int) -> Fit:
         objective, rng = self.objective, np.random.default_rng([self.seed, number])
@@ -83,10 +81,6 @@ class TrainingStages(ShrinkingStages):
         return min(fit, swept, key=lambda each: each.score) if is_prior else swept
 
     def finished(self, best: Fit, observe: Observer | None) -> Fit:
-        if best.history and best.history[-1].change == ADDITIVE:
-            everything = self.objective.on_all_data()
-            final = judge(everything, additive_tensor(everything, self.net) or best, ADDITIVE)
-            return replace(final, held_out_error=best.held_out_error, reason=best.reason)
         if not best.passes:
             return super().finished(best, observe)
         if self.objective.held_out is None or best.reason == "time_limit":

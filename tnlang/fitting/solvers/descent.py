@@ -15,7 +15,9 @@ from tnlang.model.tensor import unit_of
 
 # This many iterations gain about as much as a sweep of least squares, and count as one.
 ITERATIONS_PER_SWEEP = 10
-_CORRECTIONS, _ITERATIONS_PER_METRIC = 20, 5
+_CORRECTIONS = 20
+# The metric is renewed in each of the first iterations, and then once in so many.
+_RENEWALS, _STEADY_RENEWALS = (5, 5), (2, 20)
 # The first step goes this share of the way to zero.
 _FIRST_STEP = 0.1
 # Wolfe's conditions: the least share of the promised fall, and the most of the slope that remains.
@@ -60,9 +62,10 @@ def _iterates(landscape: Landscape, now: Point) -> Iterator[Point]:
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_CORRECTIONS)
     # The length of a step that suits the metric: one over the curvature that it leaves.
     length = 0.0
+    first, period = _STEADY_RENEWALS if landscape.is_steady else _RENEWALS
     for iteration in count():
         point, _, gradient = now
-        if iteration < _ITERATIONS_PER_METRIC or not iteration % _ITERATIONS_PER_METRIC:
+        if iteration < first or not iteration % period:
             metric = landscape.metric(point, length)
         if not pairs:
             length = _FIRST_STEP * unit_of(point) / unit_of(metric(gradient))

@@ -47,7 +47,9 @@ class Landscape:
             node: np.sqrt(np.maximum(arrays[node], _LEAST_SHARE * arrays[node].mean()))
             for node in self._squared
         }
-        self.start = self._flat(arrays | roots)
+        self.start, self._memo = self._flat(arrays | roots), Memo()
+        # A ridge keeps the curvature from changing quickly.
+        self.is_steady = bool(ridge.fixed)
         self.evaluations_since_wall, self.negligible = math.inf, risk.negligible
 
     def unpack(self, vector: np.ndarray) -> Arrays:
@@ -83,7 +85,8 @@ class Landscape:
         """A stand-in for the inverse Hessian, node by node, where steps of `length` suit it."""
         if not self._has_metric:
             return np.copy
-        arrays, memo = self.unpack(vector), Memo()
+        arrays = self.unpack(vector)
+        self._memo.keep(self._form.constants)
         exposures = self._risk.exposures(arrays, self._squared) if self._squared else {}
         if exposures is None:
             return np.copy
@@ -95,19 +98,23 @@ class Landscape:
                 diagonal = 4 * (abs(exposures[node]) + stiffness)
                 solvers[node] = (1 / (diagonal + (_DAMPING * diagonal.mean() or 1.0))).__mul__
             else:
-                solvers[node] = self._inverse_gram(arrays, node, ridge, memo)
+                solvers[node] = self._inverse_gram(arrays, node, ridge)
         return lambda v: self._flat({n: solvers[n](part) for n, part in self._parts(v).items()})
 
-    def _inverse_gram(self, arrays: Arrays, node: str, ridge: float, memo: Memo) -> Linear:
+    def _inverse_gram(self, arrays: Arrays, node: str, ridge: float) -> Linear:
         problem = self._risk.problem
         assert isinstance(problem, ObservedProblem)
         if not problem.has_equations(node):
             # The mean of the Gram matrix along the node's own array.
             size = squared_norm(problem.predict(arrays)) / (squared_norm(arrays[node]) or 1.0)
             return lambda part: part / (size + ridge or 1.0)
-        layout, grams, _ = problem.equations(arrays, node, memo)
+        layout, grams, _ = problem.equations(arrays, node, self._memo)
         mean = math.prod([gram.diagonal(0, 1, 2).mean() for gram in grams])
-        solve = inverse(grams, ridge + _DAMPING * mean or 1.0)
+        shift = ridge + _DAMPING * mean or 1.0
+        if len(grams) == 1:
+            solve = np.linalg.inv(grams[0] + shift * np.eye(layout.unknowns)).__matmul__
+        else:
+            solve = inverse(grams, shift)
         return lambda part: layout.unfold(solve(layout.fold(part)))
 
     def _parts(self, vector: np.ndarray) -> Arrays:
