@@ -64,7 +64,10 @@ class Objective:
         training, held_out = self.data.split(rng)
         if held_out is None:
             return self
-        return replace(self, data=training, held_out=held_out, all_data=self.data)
+        # Under a loss, the likeliest arrays can be infinitely wrong about what they have not seen.
+        is_unguarded = self.data.is_complete and self.loss is not None and not self.prior.ridge_root
+        prior = Prior(is_learnt=True) if is_unguarded else self.prior
+        return replace(self, data=training, prior=prior, held_out=held_out, all_data=self.data)
 
     def on_all_data(self) -> Objective:
         return replace(self, data=self.all_data or self.data, held_out=None, all_data=None)

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.objective import Objective
-from tnlang.fitting.risks import ObservedRisk, risk_of
+from tnlang.fitting.risks import risk_of
 from tnlang.fitting.validation import FEWEST_TO_SPLIT
 from tnlang.model.model import Model
 from tnlang.model.simple_form import scaled
@@ -82,9 +82,7 @@ def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
     assert held_out is not None
     risk = objective.loss and risk_of(objective.loss, held_out, held_out.problem(fit.network))
     # Much of a loss is noise that no model can explain, so there only a clear loss counts.
-    constant = (
-        risk.error_of_constant() if isinstance(risk, ObservedRisk) else held_out.error_of_mean()
-    )
+    constant = risk.error_of_constant() if risk else held_out.error_of_mean()
     if held_out_error > (constant + objective.luck(constant) if risk else constant * _LITTLE):
         return [
             f"little was learnt: the error on held-out data is {held_out_error:.3g}, against "

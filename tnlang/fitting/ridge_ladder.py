@@ -73,7 +73,7 @@ def shrunk(
             gain, chance = _score(best) - _score(fits), objective.luck(_score(best)) / len(splits)
             if gain > (chance if direction < 0 else 0) or fits[0].reason == "tol":
                 best = fits
-            is_level = abs(fits[0].error - before) <= STALL * abs(before)
+            is_level = gain <= chance and abs(fits[0].error - before) <= STALL * abs(before)
             if gain < -chance or is_level or (direction < 0 and best is not fits and height > 1):
                 break
         if best is not first:
@@ -120,7 +120,7 @@ def _suggested_ridge(objective: Objective, rough: Fit, unseen: float) -> tuple[R
     flat = arrays | {node: np.full_like(arrays[node], means[node]) for node in nodes}
     before, after = (risk.gradients(each, ())[0] for each in (flat, arrays))
     unseen = unseen if objective.loss else (unseen * problem.reference) ** 2
-    scarcity = sum([arrays[node].size for node in nodes]) / objective.data.observations
+    scarcity = sum([arrays[node].size for node in nodes]) / objective.data.groups
     charge = min(abs(before - after), scarcity * min(abs(before), abs(unseen)))
     fixed = charge / (ridge.penalty(arrays, nodes)[0] or 1.0)
     return ridge._replace(fixed=fixed if math.isfinite(fixed) else 0.0), risk.error_of(before)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tnlang.fitting.data.base import Data, ObservedProblem, Problem, time_of
 from tnlang.fitting.data.entries import EntriesProblem
-from tnlang.fitting.data.sparse import SparseData
+from tnlang.fitting.data.weighted import SparseCounts
 from tnlang.fitting.losses import Loss
 from tnlang.ir import Node
 from tnlang.model.environments import Overlap, overlap, two_layers
@@ -25,7 +25,7 @@ def risk_of(loss: Loss | None, data: Data, problem: Problem) -> Risk:
     """With no `loss`, that of least squares."""
     if loss is None:
         return Risk(problem)
-    if isinstance(data, SparseData):
+    if isinstance(data, SparseCounts):
         return SparsePoissonRisk(problem, data)
     assert isinstance(problem, ObservedProblem)
     return ObservedRisk(problem, loss, data.weights)
@@ -57,6 +57,10 @@ class Risk:
         if not isinstance(problem := self.problem, ObservedProblem):
             return None
         return _pulled_back(problem, abs(problem.predict(arrays)), arrays, names)
+
+    def error_of_constant(self) -> float:
+        """That of predicting one value for everything; infinite if that value is not known."""
+        return math.inf
 
     def judging(self, fitted: Risk, arrays: Arrays) -> Risk:
         """This risk of held-out data, for arrays that were fitted under another."""
@@ -99,7 +103,6 @@ class ObservedRisk(Risk):
         return ObservedRisk(self.problem, loss, self._weights)
 
     def error_of_constant(self) -> float:
-        """That of predicting one value for everything; infinite if that value is not known."""
         if self._loss.constant is None:
             return math.inf
         return self._evaluate(self._loss.constant(self.problem.values))[0]
@@ -119,9 +122,10 @@ class ObservedRisk(Risk):
 class SparsePoissonRisk(Risk):
     """The zeros enter only through the sum of all the rates, which is a contraction."""
 
-    def __init__(self, problem: Problem, data: SparseData) -> None:
+    def __init__(self, problem: Problem, data: SparseCounts) -> None:
         self.problem, self._listed = problem, data.listed.problem(problem.form.original)
         self._size, net = float(data.observations), problem.form.network
+        self._perfect = data.perfect
         self._ones = {leg: np.ones(net.extents[leg]) for leg in legs_of(net)}
 
     def error(self, arrays: Arrays) -> float:
@@ -135,7 +139,7 @@ class SparsePoissonRisk(Risk):
         if not rates.min() > 0:
             return math.inf, {}
         ratios, total = counts / rates, self._total.value(two_layers(arrays, self._ones))
-        value = float(total - counts.sum() + counts @ np.log(ratios))
+        value = float(total - counts.sum() + self._perfect - counts @ np.log(rates))
         gains, exposures = (
             _pulled_back(self._listed, ratios, arrays, names),
             self.exposures(arrays, names),
@@ -145,6 +149,10 @@ class SparsePoissonRisk(Risk):
     def exposures(self, arrays: Arrays, names: Sequence[str]) -> Arrays:
         layers, memo = two_layers(arrays, self._ones), Memo()
         return {name: self._total.without(name)(layers, memo) for name in names}
+
+    def error_of_constant(self) -> float:
+        total = float(self._listed.values.sum())
+        return (self._perfect - total * math.log(total / self._size)) / self._size
 
     def cost(self, names: Sequence[str]) -> float:
         return time_of(5 * sum(map(self._listed.flops_of_a_pass, names)), 6 + 2 * len(names))

@@ -12,7 +12,7 @@ from tnlang.model.tensor import squared_norm
 FEWEST_TO_SPLIT = 20
 # Where at most this share of a tensor is missing, copies of its gaps are held out.
 SHIFTED_SHARE = 0.1
-_SHARE, _MOST_HELD_OUT = 0.1, 20_000
+HELD_SHARE, _MOST_HELD_OUT = 0.1, 20_000
 # So many entries, from so many copies of the gaps, tell an error to about a tenth.
 _ENOUGH_ENTRIES, _ENOUGH_COPIES, _MOST_COPIES = 500, 8, 2000
 # Fibres count as missing whole if that explains this share of the missing entries.
@@ -26,7 +26,7 @@ def held_out_groups(groups: np.ndarray, rng: np.random.Generator, share: float =
     """Which observations to hold out: whole groups, until they make `share` of the usual number."""
     _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = rng.permutation(len(sizes))
-    wanted = int(share * min(_SHARE * len(groups), _MOST_HELD_OUT))
+    wanted = int(share * min(HELD_SHARE * len(groups), _MOST_HELD_OUT))
     is_held = np.zeros(len(sizes), bool)
     is_held[order[: 1 + np.searchsorted(np.cumsum(sizes[order]), wanted)]] = True
     return is_held[numbers]
@@ -57,7 +57,7 @@ def held_out_entries(
         if len(np.unique(copies)) >= 2 * len(distinct):
             # Where an entry was observed, what is unknown is another measurement of it.
             held = held_out_groups(copies, rng, coverage)
-            if _SHARE * (1 - coverage) * len(distinct) >= 1:
+            if HELD_SHARE * (1 - coverage) * len(distinct) >= 1:
                 held |= held_out_groups(positions, rng, 1 - coverage)
             return held, len(np.unique(copies[held]))
     if (1 - SHIFTED_SHARE) <= coverage < 1:
@@ -68,7 +68,7 @@ def held_out_entries(
     held, groups = held_out_groups(positions, rng, 1 - share), positions
     if share:
         groups = positions - strides[along] @ coordinates[along]
-        shortfall = _ENOUGH_FIBRES / (_SHARE * len(np.unique(groups)))
+        shortfall = _ENOUGH_FIBRES / (HELD_SHARE * len(np.unique(groups)))
         held |= held_out_groups(groups, rng, share * min(max(shortfall, 1), _MOST_EXTRA))
     return held, len(np.unique(groups[held]))
 
@@ -93,7 +93,7 @@ def shifted_gaps(gaps: np.ndarray, shape: tuple[int, ...], rng: np.random.Genera
     for row, length in zip(gaps, shape, strict=True):
         is_told &= np.bincount(row)[row] < size // length
     pattern = gaps[:, is_told] if is_told.any() else np.zeros((len(shape), 1), np.intp)
-    count, most = pattern.shape[1], _SHARE * (size - len(missing))
+    count, most = pattern.shape[1], HELD_SHARE * (size - len(missing))
     copies = min(max(_ENOUGH_ENTRIES / count, _ENOUGH_COPIES), min(most, _MOST_HELD_OUT) / count)
     for _ in range(_MOST_COPIES):
         shifts = rng.integers(shape, size=(math.ceil(copies), len(shape))).T

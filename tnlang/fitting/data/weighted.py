@@ -12,10 +12,10 @@ from tnlang.fitting.data.base import Data, Unit
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import Features, SamplesData
 from tnlang.fitting.data.sparse import SparseData
-from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_entries
+from tnlang.fitting.validation import FEWEST_TO_SPLIT, HELD_SHARE, held_out_entries
 from tnlang.model.tensor import unit_of
 
-_MOST_LISTED = 5_000_000
+_MOST_EVENTS = 1e12
 # Of a feature, beside its largest value.
 _LEAST_SPREAD = 0.05
 
@@ -76,21 +76,31 @@ class WeightedArray(ArrayData):
 
 
 class SparseCounts(SparseData):
+    """`perfect` is the sum of y log y, which sets the zero of the loss."""
+
+    def __init__(self, listed: EntriesData, perfect: float | None = None) -> None:
+        super().__init__(listed)
+        self.groups, counts = listed.observations, listed.values
+        self.perfect = float(counts @ np.log(counts)) if perfect is None else perfect
+
     def thinned(self, share: float, rng: np.random.Generator) -> SparseCounts:
         """At most about that share of the nonzeros, with the same expected counts."""
-        coordinates, counts = self.listed.coordinates, self.listed.values
+        counts = self.listed.values
         chances = np.minimum(counts * (share / counts.mean()), 1)
-        kept = rng.random(len(counts)) < chances
-        values = counts[kept] / chances[kept]
-        return SparseCounts(EntriesData(coordinates.compress(kept, 1), values, self.shape))
+        return self._with((rng.random(len(counts)) < chances) * counts / chances)
 
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
-        """The zeros that are held out must be listed, and then so must the others."""
-        if self.observations > _MOST_LISTED:
+        """Events are held out, not entries, so both parts are sparse and of the same rates."""
+        events = np.minimum(np.ceil(self.listed.values), _MOST_EVENTS).astype(np.int64)
+        held = rng.binomial(events, HELD_SHARE) / events * self.listed.values
+        rest = self.listed.values - held
+        if events.sum(dtype=float) < FEWEST_TO_SPLIT or not (held.any() and rest.any()):
             return self, None
-        array = np.zeros(self.shape)
-        array[tuple(self.listed.coordinates)] = self.listed.values
-        return WeightedArray(array, self.unit, None, 1).split(rng)
+        return self._with(rest / (1 - HELD_SHARE)), self._with(held / HELD_SHARE, self.perfect)
+
+    def _with(self, counts: np.ndarray, perfect: float | None = None) -> SparseCounts:
+        coordinates = self.listed.coordinates.compress(counts > 0, 1)
+        return SparseCounts(EntriesData(coordinates, counts[counts > 0], self.shape), perfect)
 
 
 class _Spreads(Features):
