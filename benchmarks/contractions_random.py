@@ -62,7 +62,7 @@ def calls_for(equation, shapes, rng, on_torch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--operands", type=int, default=6, help="the most in one einsum")
     parser.add_argument("--torch", action="store_true")
     options = parser.parse_args()
