@@ -74,7 +74,7 @@ def shrunk(
             if gain > (chance if direction < 0 else 0) or fits[0].reason == "tol":
                 best = fits
             is_level = gain <= chance and abs(fits[0].error - before) <= STALL * abs(before)
-            if gain < -chance or is_level or (direction < 0 and best is not fits and height > 1):
+            if gain < -chance or is_level or (direction < 0 and best is not fits):
                 break
         if best is not first:
             break
