@@ -71,3 +71,16 @@ def test_init_shows_where_a_peak_is(format_):
 def test_every_entry_is_checked_once_half_are_known():
     disc = 1.0 * (((np.indices((256, 256)) - 127.3) ** 2).sum(axis=0) < 100**2)
     assert error_of(tn.search(sampled(disc), tol=1e-6, seed=2), disc) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("rule", "seeds"),
+    [(lambda i, j: 2.0 * (i == j) - (abs(i - j) == 1), 4), (lambda i, j: 5 * i + 3 * j < 1700, 1)],
+    ids=["carries", "an edge"],
+)
+def test_no_entry_at_a_jump_is_missed(rule, seeds):
+    array = rule(*np.indices((512, 512))) * 1.0
+    for seed in range(seeds):
+        function = sampled(array)
+        assert error_of(tn.search(function, seed=seed), array) < 1e-10
+        assert function.calls < array.size / 6

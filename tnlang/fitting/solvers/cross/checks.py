@@ -20,6 +20,8 @@ from tnlang.transforms.rebuilding import with_ranks
 _CLIMBERS, _MOST_ROUNDS, _DIAGONAL = 3, 12, 17
 _KNOWN_WORK, _KNOWN_DIGITS = 10**9, 10**6
 _LARGE_ENTRIES, _SKETCH_RANK = 32, 2
+# Neighbours that differ by this share of the typical entry lie across a jump.
+_JUMP = 0.1
 # Added to every chance, so that zeros need no case of their own.
 _TINY = 1e-100
 
@@ -137,12 +139,32 @@ def diagonal(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def nudged(
-    sample: Sample, shape: tuple[int, ...], count: int, rng: np.random.Generator
+    sample: Sample, legs: Legs, shape: tuple[int, ...], count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Neighbours of the sample's larger entries. One step along an axis may change many digits."""
+    """Neighbours of the sample's larger entries, once some of their last digits are made zero.
+
+    A step back from there carries through all those digits. Each length of carry needs a rank of
+    its own, yet the longest is met at a single place, which random entries would never find.
+    """
     larger = sample.positions[abs(sample.values) >= abs(sample.values).mean() / 2]
-    moved = rng.choice(larger, count) + rng.integers(-1, 2, (count, len(shape)))
-    return np.asarray(moved.clip(0, np.array(shape) - 1))
+    positions, strides = rng.choice(larger, count), legs.units.max(axis=1)
+    is_kept = strides >= rng.choice(strides, (count, 1))
+    moved = (legs.digits(positions) * is_kept) @ legs.units + rng.integers(-1, 2, positions.shape)
+    return np.asarray(moved % shape)
+
+
+def across_jumps(
+    tensor: Tensor, sample: Sample, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Pairs of neighbours where the model is steepest, by bisection between random entries."""
+    ends, rows = rng.choice(sample.positions, (2, count)), np.arange(count)
+    values = model_at(tensor, ends)
+    for _ in range(max(tensor.shape).bit_length()):
+        middle = ends[0] + (ends[1] - ends[0]) // 2
+        between = model_at(tensor, middle)
+        nearer = abs(values - between).argmin(axis=0)
+        ends[nearer, rows], values[nearer, rows] = middle, between
+    return np.concatenate(ends[:, abs(values[0] - values[1]) > _JUMP * sample.typical])
 
 
 def misfits(tensor: Tensor, positions: np.ndarray, values: np.ndarray, floor: float) -> np.ndarray:

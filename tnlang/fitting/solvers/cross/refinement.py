@@ -11,6 +11,7 @@ import numpy as np
 from tnlang.fitting.data.function import Calls
 from tnlang.fitting.solvers.cross.checks import (
     Sample,
+    across_jumps,
     climbed,
     diagonal,
     fresh_sample,
@@ -145,8 +146,10 @@ class Refinement:
             known[sizes > math.sqrt(self._aim)][:count],
             climbed(calls, tensor, worst, rng),
             self._cross.near_pivots(2 * count),
-            nudged(sample, calls.function.shape, count, rng),
+            nudged(sample, self._cross.legs, calls.function.shape, count, rng),
         ]
+        if is_hard:
+            found.append(across_jumps(tensor, sample, count // 2, rng))
         return np.vstack([*found, calls.extremes, diagonal(calls.function.shape)])
 
     def _affordable(self, old: int, new: int, edges: Collection[str]) -> int:
