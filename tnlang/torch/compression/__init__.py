@@ -1,0 +1,1 @@
+"""Compressing a trained model: measure, share the budget, fit each weight, and tune."""
