@@ -103,7 +103,9 @@ class Objective:
         problem = self.data.problem(net)
         nodes = problem.form.occurrences(self.free(net))
         if self.loss is None:
-            return problem.sweep_cost(nodes)
+            # Ties take a descent, each of whose steps costs about half a sweep.
+            is_tied = len(nodes) > len(self.free(net))
+            return problem.sweep_cost(nodes) * (ITERATIONS_PER_SWEEP / 2 if is_tied else 1)
         if self.has_loss_per_entry:
             return 1.5 * ITERATIONS_PER_SWEEP * risk_of(self.loss, self.data, problem).cost(nodes)
         flops = 3 * kernel(problem.form.network, calls=2).flops + 50 * self.data.observations

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tnlang.fitting.biases import Biases
+from tnlang.fitting.data.base import ObservedProblem
 from tnlang.fitting.data.entries import EntriesData
 from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.driver import Fit, Schedule, favoured, improve, judge
@@ -34,6 +35,22 @@ def plain_fit(objective: Objective, net: Network, biases: Biases, deadline: floa
     # Others are ranked by their own error, which their freedom makes less than the true one.
     theirs, ours = count - _freedom(objective, net), count - biases.freedom
     return replace(fit, score=fit.score * theirs / ours) if min(theirs, ours) > 0 else fit
+
+
+def is_clearly_better(objective: Objective, fit: Fit, plain: Fit) -> bool:
+    """Under a loss, whether a fit gains more on held-out data than its standard error."""
+    loss, held_out = objective.loss, objective.held_out
+    if loss is None or held_out is None or fit.reason == "tol":
+        return True
+    problem = held_out.problem(fit.network)
+    assert isinstance(problem, ObservedProblem)
+    new, old = (problem.predict(problem.form.spread(each.arrays)) for each in (fit, plain))
+    (after, new_slopes), (before, old_slopes) = (
+        loss.evaluate(predicted, problem.values, held_out.weights) for predicted in (new, old)
+    )
+    # Each observation's share of the gain, by the trapezoidal rule.
+    gains = ((new_slopes + old_slopes) / 2 * (old - new)).reshape(len(new), -1).sum(1)
+    return bool(before - after > gains.std() * math.sqrt(len(gains)))
 
 
 def or_zero(objective: Objective, fit: Fit) -> Fit:

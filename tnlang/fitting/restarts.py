@@ -10,6 +10,7 @@ from typing import Any
 
 from tnlang.fitting.data.sparse import SparseData
 from tnlang.fitting.driver import Fit
+from tnlang.fitting.plain_answer import is_clearly_better
 from tnlang.fitting.stages import Stages
 from tnlang.fitting.stopping import EXACT
 from tnlang.fitting.validation import error_of_choosing
@@ -77,7 +78,9 @@ class Restarts:
         best = self._ended(stages, first)
         is_wanted = _may_be_stuck(stages, first) if self._most is None else self._most
         if is_wanted and not _is_final(stages, best):
-            return self._restarted(stages, max(self.sweeps - sweeps_before, 1))
+            best = self._restarted(stages, max(self.sweeps - sweeps_before, 1))
+        if plain and not (best.is_plain_answer or is_clearly_better(objective, best, plain)):
+            return replace(plain, reason=best.reason)
         return best
 
     def doubt(self, best: Fit) -> str | None:

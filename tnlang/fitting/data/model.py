@@ -102,7 +102,8 @@ class OverlapProblem(Problem):
     def sweep_order(self, names: Sequence[str]) -> Sequence[str]:
         if len(names) <= _MOST_IN_ANY_ORDER or is_tree(self.form.network) or not self._terms:
             return names
-        return sorted(names, key=self._overlaps[0].sweep_order.index)
+        wanted = set(names)
+        return [name for name in self._overlaps[0].sweep_order if name in wanted]
 
     def sweep_cost(self, names: Sequence[str]) -> float:
         flops, calls = 0.0, 0

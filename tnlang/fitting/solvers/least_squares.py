@@ -23,8 +23,8 @@ _ROUNDING = 5e-15
 _MOST_UNGAUGED = 8
 # Once a sweep leaves this share of the error, steps are stretched. Below 2, that raises no loss.
 _SLOW, _RELAXATION = 0.6, 1.3
-# With more numbers than this, stale partial results are dropped at once, not sweep by sweep.
-_LARGE = 200_000
+# With more numbers than this, stale partial results are dropped up to so many times a sweep.
+_LARGE, _CLEARINGS = 200_000, 20
 
 
 def alternate(
@@ -88,9 +88,11 @@ class Sweeper:
         """The new arrays, and their error."""
         problem, free, arrays = self._problem, self._free, dict(arrays)
         problem.begin_sweep(arrays)
+        later, period = set(free), 1 + len(free) // _CLEARINGS if self._is_large else len(free)
         for position, name in enumerate(free):
             check_time()
-            if self._is_large or not position:
+            later.remove(name)
+            if not position % period:
                 self._memo.keep([*arrays.values(), *problem.operands])
             strength, old = ridge.fixed, arrays[name]
             if ridge.fading:
@@ -112,12 +114,12 @@ class Sweeper:
                 if name == free[-1]:
                     squared_residual = problem.energy - equations.gain(new)
             if len(free) > _MOST_UNGAUGED and not (ridge.fixed or self._nonnegative):
-                _orthogonalise(problem.form.network, arrays, name, free[position + 1 :])
+                _orthogonalise(problem.form.network, arrays, name, later)
         error = problem.error_of(squared_residual)
         return arrays, error if error > LEAST_INFERRED_ERROR else problem.error(arrays)
 
 
-def _orthogonalise(net: Network, arrays: Arrays, name: str, later: Sequence[str]) -> None:
+def _orthogonalise(net: Network, arrays: Arrays, name: str, later: Collection[str]) -> None:
     """Make a node an isometry towards its one neighbour that is updated later, if it has just one.
 
     The neighbour takes the inverse change. A polar factor, unlike QR, moves smoothly with the
