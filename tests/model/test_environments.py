@@ -7,6 +7,7 @@ import tnlang as tn
 from tests.model.samples import drawn
 from tnlang.formats import cp, grid, ring, tt
 from tnlang.model.environments import double_layer, overlap, two_layers
+from tnlang.model.simple_form import simple_form
 from tnlang.runtime import Kernel, Memo
 
 SPLIT = "leg i : {}; leg j : {}; edge r : 2; node A(i, r); node B(r, j); output ((i, j))"
@@ -30,11 +31,17 @@ def test_an_environment_follows_the_arrays_that_are_replaced(net, other):
         assert np.vdot(model.arrays[asked], around) == pytest.approx(wanted)
 
 
-def test_a_sweep_makes_a_few_products_for_each_node(monkeypatch):
-    net, calls, run = ring((2,) * 80, 2), [], Kernel.run
+@pytest.mark.parametrize("net", [ring((2,) * 80, 2), cp((2,) * 80, 1)])
+def test_a_sweep_reads_a_few_arrays_for_each_node(net, monkeypatch):
+    net, read, run = simple_form(net).network, [], Kernel.run
+
+    def counted(kernel, operands, memo):
+        read.extend(operands := list(operands))
+        return run(kernel, operands, memo)
+
     arrays, memo = drawn(net).arrays, Memo()
-    monkeypatch.setattr(Kernel, "run", lambda *given: calls.append(1) or run(*given))
+    monkeypatch.setattr(Kernel, "run", counted)
     for name in net.inputs:
         double_layer(net, True).gram(name).matrices(two_layers(arrays, arrays), memo)
         arrays[name] = arrays[name] / 2
-    assert len(calls) < 8 * 80
+    assert len(read) < 20 * 80

@@ -165,14 +165,10 @@ class Lookup:
 
 
 def values_at(
-    lookup: Lookup,
-    arrays: Arrays,
-    numbers: Sequence[np.ndarray],
-    count: int,
-    memo: Memo | None = None,
+    lookup: Lookup, arrays: Arrays, numbers: Sequence[np.ndarray], count: int
 ) -> np.ndarray:
     """The network's value at `count` entries, given their slice numbers in each of its tables."""
-    tables = lookup.tables(arrays, memo)
+    tables = lookup.tables(arrays)
     parts = [
         lookup.rows(tables, [rows[block] for rows in numbers], block.stop - block.start)
         for block in blocks(count, lookup.block_size)

@@ -174,10 +174,10 @@ class Messages:
 
 
 def connected_sets(parts: Iterable[Part], twins: Mapping[str, str]) -> list[list[Part]]:
-    """Parts are connected by an index that they share, or by one and its twin."""
+    """A shared index connects parts, as do an index and its twin. All scalars make one set."""
     pieces: list[tuple[list[Part], set[str]]] = []
     for part in parts:
-        members, indices = [part], {twins.get(index, index) for index in part.ends}
+        members, indices = [part], {twins.get(index, index) for index in part.ends} or {""}
         for piece in [piece for piece in pieces if not piece[1].isdisjoint(indices)]:
             pieces = [other for other in pieces if other is not piece]
             members, indices = piece[0] + members, piece[1] | indices

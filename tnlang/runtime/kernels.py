@@ -87,11 +87,6 @@ class Kernel:
     def flops(self) -> int:
         return self._plan.flops
 
-    @property
-    def time(self) -> float:
-        """The time model's nanoseconds for one call."""
-        return self._plan.time
-
     def __call__(self, arrays: Mapping[str, Array], memo: Memo | None = None) -> Array:
         if self._program:
             return self._program({name: arrays[name] for name in self._program.network.inputs})
