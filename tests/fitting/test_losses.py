@@ -118,7 +118,7 @@ def test_sparse_counts_have_the_loss_of_the_dense_ones(make):
 
 @pytest.mark.parametrize("many_nonzeros", [1000, 10**6])
 def test_counts_in_a_tensor_too_large_to_form(many_nonzeros, monkeypatch):
-    monkeypatch.setattr("tnlang.fitting.shrinking._MANY_NONZEROS", many_nonzeros)
+    monkeypatch.setattr("tnlang.fitting.loss_stages._MANY_NONZEROS", many_nonzeros)
     shape, rng = (3000,) * 4, np.random.default_rng(0)
     indices = np.unique(
         rng.integers(8, size=(3000, 4)) + rng.integers(2, size=(3000, 1)) * 99, axis=0

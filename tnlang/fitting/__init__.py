@@ -1,6 +1,6 @@
 """Fitting networks to data: loops that alternate transforms and compiled kernels."""
 
-from tnlang.fitting.data.factored import product_features
+from tnlang.fitting.data.factored_samples import product_features
 from tnlang.fitting.fit import fit
 from tnlang.fitting.targets import Entries, Function, Loss, Samples
 

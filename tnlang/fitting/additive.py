@@ -10,7 +10,7 @@ import numpy as np
 
 from tnlang import formats
 from tnlang.fitting.data.base import ObservedProblem
-from tnlang.fitting.data.factored import (
+from tnlang.fitting.data.factored_samples import (
     WEIGHTS,
     FactoredSamples,
     feature_matrices,
@@ -18,10 +18,10 @@ from tnlang.fitting.data.factored import (
 )
 from tnlang.fitting.driver import Fit, favoured, judge
 from tnlang.fitting.embedding import Sums, as_sum
+from tnlang.fitting.loss_stages import LossStages
 from tnlang.fitting.neutral_start import constant_parts
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.plain_answer import can_hold, from_simple
-from tnlang.fitting.shrinking import ShrinkingStages
 from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of, simple_form
 from tnlang.model.tensor import Arrays
@@ -74,7 +74,7 @@ def _under_loss(
     weights = None if weights is None else weights.reshape(values.shape)
     data = FactoredSamples(product_features([rows]), values, 1.0, weights=weights)
     linear = Objective(data, objective.loss, objective.prior).validated(np.random.default_rng(1))
-    stages = ShrinkingStages(linear, formats.dense(data.shape), deadline=deadline)
+    stages = LossStages(linear, formats.dense(data.shape), deadline=deadline)
     (weight,) = stages.finished(stages.from_start(None, 0), None).arrays.values()
     return np.vstack([_INTERCEPT * weight[:1], weight[1:]])
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnlang.fitting.data.entries import EntriesData
-from tnlang.fitting.losses import Loss
+from tnlang.fitting.losses import Criterion
 from tnlang.ir import Network
 from tnlang.model.entries import places_of, slice_numbers
 from tnlang.model.simple_form import legs_of
@@ -36,7 +36,7 @@ class Biases(NamedTuple):
         return sum([bias[rows[leg]] for leg, bias in self.by_leg.items()], start)
 
 
-def fit_biases(data: EntriesData, net: Network, loss: Loss | None = None) -> Biases:
+def fit_biases(data: EntriesData, net: Network, loss: Criterion | None = None) -> Biases:
     """Under a loss, by reweighted least squares."""
     weights = np.ones(len(data.values)) if data.roots is None else data.roots**2
     weights = weights if data.weights is None else data.weights

@@ -19,12 +19,14 @@ from tnlang.fitting.driver import Fit, Schedule, improve, judge
 from tnlang.fitting.functions import FunctionJob, fit_function, refuse_options
 from tnlang.fitting.intake import as_array_if_small, as_entries, check_target, objective_for
 from tnlang.fitting.loss_intake import with_signs
+from tnlang.fitting.minibatch_stages import stages_for
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.options import (
     as_axes,
     check_magnitudes,
     check_options,
     check_size,
+    given_arrays,
     within_memory,
 )
 from tnlang.fitting.plain_answer import or_zero
@@ -35,9 +37,8 @@ from tnlang.fitting.stages import Stages
 from tnlang.fitting.starts import near_the_data
 from tnlang.fitting.stopping import EXACT
 from tnlang.fitting.targets import Function, Loss
-from tnlang.fitting.training import stages_for
 from tnlang.ir import Network
-from tnlang.model.intake import check_number, input_arrays
+from tnlang.model.intake import check_number
 from tnlang.model.model import Model, with_shapes
 from tnlang.model.simple_form import scaled, simple_form
 from tnlang.model.tensor import Arrays, squared_norm
@@ -151,9 +152,7 @@ def _prepared(
         target, weights=weights, ridge=ridge, loss=loss, parameters=size, may_share=True
     )
     data = objective.data
-    fixed = input_arrays(net, {} if fixed is None else fixed, "fixed")
-    init = init.arrays if isinstance(init, Model) else {} if init is None else init
-    init = {n: array for n, array in input_arrays(net, init, "init").items() if n not in fixed}
+    fixed, init = given_arrays(net, fixed, init)
     net = with_shapes(net, init | fixed, data.shape)
     if len(fixed) == len(net.inputs):
         cause = "all its inputs are fixed" if fixed else "all its nodes are constant or random"

@@ -14,7 +14,7 @@ import numpy as np
 
 from tnlang.errors import DataError
 from tnlang.fitting.data.function import Calls, OutOfCalls
-from tnlang.fitting.options import check_options, check_size, within_memory
+from tnlang.fitting.options import check_options, check_size, given_arrays, within_memory
 from tnlang.fitting.results import CAUSES, judged_against
 from tnlang.fitting.solvers.cross.candidates import Candidates, centred
 from tnlang.fitting.solvers.cross.checks import large_entries
@@ -23,7 +23,6 @@ from tnlang.fitting.solvers.cross.run import CrossRun
 from tnlang.fitting.stopping import OutOfTime
 from tnlang.fitting.targets import Function
 from tnlang.ir import Network
-from tnlang.model.intake import input_arrays
 from tnlang.model.model import Model, Step, with_shapes
 from tnlang.model.rounding import rounded
 from tnlang.model.tensor import Tensor
@@ -158,9 +157,8 @@ def fit_function(
 ) -> Model:
     """A tree of free inputs is interpolated directly. `fit` is for every other network."""
     net = as_network(spec)
-    fixed = input_arrays(net, {} if fixed is None else fixed, "fixed")
-    init = init.arrays if isinstance(init, Model) else {} if init is None else init
-    given = input_arrays(net, init, "init") | fixed
+    fixed, init = given_arrays(net, fixed, init)
+    given = init | fixed
     net = with_shapes(net, given, job.function.shape)
     check_size(net)
     is_tree = net.is_plain and not fixed and as_tree(net) is not None

@@ -10,30 +10,29 @@ from typing import Any
 import numpy as np
 
 from tnlang.errors import DataError, suggestion
-from tnlang.fitting import losses, targets
+from tnlang.fitting import losses, observations, targets
 from tnlang.fitting.data import Data
 from tnlang.fitting.data.entries import EntriesData
-from tnlang.fitting.data.factored import FactoredSamples
-from tnlang.fitting.data.weighted import (
+from tnlang.fitting.data.factored_samples import FactoredSamples
+from tnlang.fitting.data.under_loss import (
     SparseCounts,
     WeightedArray,
     WeightedEntries,
     WeightedSamples,
     with_mean_of_one,
 )
-from tnlang.fitting.losses import Loss
+from tnlang.fitting.losses import Criterion
 from tnlang.fitting.objective import Objective
-from tnlang.fitting.options import as_weights, check_memory
+from tnlang.fitting.options import check_memory
 from tnlang.fitting.targets import Entries, Samples
 from tnlang.ir import Network
 from tnlang.ir.names import family_of
-from tnlang.model.intake import as_floats
 from tnlang.model.model import Model
 from tnlang.model.simple_form import simple_form
 from tnlang.model.tensor import Arrays, unit_of
 
-# The numbers that a fit holds for each observation, and for each position of an entry.
-_COPIES, _COPIES_OF_A_POSITION = 8, 6
+# The numbers that a fit holds for each observation.
+_COPIES = 8
 # Counts are quicker to fit by their nonzeros if there are this many entries for each, and in all.
 _ENTRIES_PER_NONZERO, _FEWEST_SPARSE = 10, 10_000
 
@@ -41,17 +40,15 @@ _ENTRIES_PER_NONZERO, _FEWEST_SPARSE = 10, 10_000
 Locate = Callable[[tuple[int, ...]], Any]
 
 
-def data_under(loss: Loss, target: Any, weights: Any) -> tuple[Data, Loss, float]:
+def data_under(loss: Criterion, target: Any, weights: Any) -> tuple[Data, Criterion, float]:
     """The data, the loss in their unit, and the sum of the weights of its terms."""
     if isinstance(target, targets.Loss):
         raise DataError("a Loss stands for both the data and the loss, so it takes no `loss`")
     if isinstance(target, Model):
-        _check_size(f"a model of shape {target.shape}", target.shape, loss)
+        _check_size(f"a model of shape {target.shape}", target.shape)
         target = target.to_dense()
     if not isinstance(target, Entries | Samples):
-        target = as_floats(target, "the data", missing=True)
-        if not target.size:
-            raise DataError(f"the data are empty: their shape is {target.shape}")
+        target, weights = observations.checked_array(target, weights)
     row = 1
     if loss.name == "softmax":
         shape = target.Y.shape[1:] if isinstance(target, Samples) else target.shape
@@ -65,10 +62,7 @@ def data_under(loss: Loss, target: Any, weights: Any) -> tuple[Data, Loss, float
     elif target.unlisted == "zero":
         data, weights = _from_sparse(loss, target, weights, row)
     else:
-        weights = as_weights(weights, [target.values.shape])
-        data, weights = _from_entries(
-            loss, target.indices.T, target.values, target.shape, weights, row
-        )
+        data, weights = _from_entries(loss, observations.listed(target, weights), row)
     total = data.observations if weights is None else float(weights.sum())
     return data, losses.in_units(loss, float(data.unit)), total / row
 
@@ -106,21 +100,17 @@ def _inputs_named(option: Any, net: Network | None) -> frozenset[str]:
     return frozenset([name for name in inputs if name in names or family_of(name) in names])
 
 
-def _from_array(loss: Loss, array: np.ndarray, weights: Any, row: int) -> tuple[Data, Any]:
-    _check_size(f"an array of shape {array.shape}", array.shape, loss)
-    weights = as_weights(weights, [array.shape], may_broadcast=True)
-    is_seen = ~np.isnan(array) & (True if weights is None else weights > 0)
-    if not is_seen.all():
-        weights = None if weights is None else weights[is_seen]
-        coordinates = np.argwhere(is_seen).T
-        return _from_entries(loss, coordinates, array[is_seen], array.shape, weights, row)
+def _from_array(loss: Criterion, array: np.ndarray, weights: Any, row: int) -> tuple[Data, Any]:
+    _check_size(f"an array of shape {array.shape}", array.shape)
+    if not observations.is_observed(array, weights).all():
+        return _from_entries(loss, observations.listed(array, weights), row)
     values, unit = _checked(loss, array, row)
     if weights is None and _is_sparse(loss, np.count_nonzero(array), array.size):
         return _sparse_counts(np.argwhere(array).T, array[array != 0], array.shape), None
     return WeightedArray(values, unit, with_mean_of_one(weights), row), weights
 
 
-def _from_sparse(loss: Loss, target: Entries, weights: Any, row: int) -> tuple[Data, Any]:
+def _from_sparse(loss: Criterion, target: Entries, weights: Any, row: int) -> tuple[Data, Any]:
     coordinates, values, shape = target.indices.T, target.values, target.shape
     is_whole = weights is None and not np.isnan(values).any()
     if is_whole and _is_sparse(loss, np.count_nonzero(values), math.prod(shape)):
@@ -128,45 +118,27 @@ def _from_sparse(loss: Loss, target: Entries, weights: Any, row: int) -> tuple[D
         return _sparse_counts(
             coordinates.compress(values != 0, 1), values[values != 0], shape
         ), None
-    _check_size(f"a sparse tensor of shape {shape}", shape, loss)
-
-    def spread(listed: np.ndarray, unlisted: float) -> np.ndarray:
-        array = np.full(shape, unlisted, listed.dtype)
-        array[tuple(coordinates)] = listed
-        return array
-
-    weights = as_weights(weights, [values.shape, shape])
-    if weights is not None and weights.shape == values.shape:
-        weights = spread(weights, 1)
-    return _from_array(loss, spread(values, 0), weights, row)
+    why = f" under the loss '{loss.name}'"
+    return _from_array(loss, *observations.formed(target, weights, why), row)
 
 
-def _is_sparse(loss: Loss, nonzeros: Any, size: int) -> bool:
+def _is_sparse(loss: Criterion, nonzeros: Any, size: int) -> bool:
     least = max(_ENTRIES_PER_NONZERO * nonzeros, _FEWEST_SPARSE)
     return loss.name == "poisson" and nonzeros > 0 and size >= least
 
 
 def _sparse_counts(coordinates: np.ndarray, counts: np.ndarray, shape: tuple[int, ...]) -> Data:
-    check_memory(f"{len(counts):,} entries", _COPIES_OF_A_POSITION * coordinates.size)
+    observations.check_entries(coordinates)
     return SparseCounts(EntriesData(np.ascontiguousarray(coordinates), counts, shape))
 
 
-def _from_entries(
-    loss: Loss,
-    coordinates: np.ndarray,
-    values: np.ndarray,
-    shape: tuple[int, ...],
-    weights: np.ndarray | None,
-    row: int,
-) -> tuple[Data, Any]:
-    seen = np.flatnonzero(~np.isnan(values) & (True if weights is None else weights > 0))
-    if not len(seen):
-        raise DataError("the data have no observed entry")
-    check_memory(f"{len(values):,} entries", _COPIES_OF_A_POSITION * coordinates.size)
+def _from_entries(loss: Criterion, seen: observations.Listed, row: int) -> tuple[Data, Any]:
+    coordinates, values, shape, weights = seen
     if row > 1:
-        seen = seen[_in_rows(coordinates[:, seen], row)]
-    coordinates, weights = coordinates.take(seen, 1), None if weights is None else weights[seen]
-    values, unit = _checked(loss, values[seen], row, lambda at: coordinates[:, at[0]])
+        order = _in_rows(coordinates, row)
+        coordinates, values = coordinates.take(order, 1), values[order]
+        weights = None if weights is None else weights[order]
+    values, unit = _checked(loss, values, row, lambda at: coordinates[:, at[0]])
     return WeightedEntries(
         coordinates, values, shape, unit, with_mean_of_one(weights), row
     ), weights
@@ -187,21 +159,17 @@ def _in_rows(coordinates: np.ndarray, classes: int) -> np.ndarray:
     return order
 
 
-def _from_samples(loss: Loss, samples: Samples, weights: Any, row: int) -> tuple[Data, Any]:
+def _from_samples(loss: Criterion, samples: Samples, weights: Any, row: int) -> tuple[Data, Any]:
     inputs, (outputs, unit) = samples.X, _checked(loss, samples.Y, row)
     named = inputs.arrays if isinstance(inputs, Model) else {"X": inputs}
     for name, array in named.items() if loss.name == "poisson" else ():
         _check_signs(
             array, f"under the loss 'poisson' the model is the rate, so the features {name}"
         )
-    is_seen: Any = ...
-    if (weights := as_weights(weights, [outputs.shape[:1], outputs.shape])) is not None:
-        weights = np.broadcast_to(weights.T, outputs.T.shape).T
-        is_seen = weights.reshape(len(weights), -1).any(axis=1)
+    weights, is_seen = observations.checked_samples(samples, weights)
     if isinstance(inputs, Model):
         data: Data = FactoredSamples(inputs, outputs, unit, weights=weights).part(is_seen)
     else:
-        check_memory(f"samples of shape {inputs.shape}", 3 * inputs.size)
         seen = with_mean_of_one(weights, is_seen)
         data = WeightedSamples(inputs[is_seen], outputs[is_seen], unit, seen)
     return data, weights
@@ -214,7 +182,7 @@ def _check_signs(array: np.ndarray, what: str) -> None:
 
 
 def _checked(
-    loss: Loss, values: np.ndarray, row: int, locate: Locate = tuple
+    loss: Criterion, values: np.ndarray, row: int, locate: Locate = tuple
 ) -> tuple[np.ndarray, float]:
     """Values inside the loss's domain, and the power of two that extreme ones are divided by."""
 
@@ -239,5 +207,5 @@ def _checked(
     return values / (unit := 2.0 ** math.floor(math.log2(norm))), unit
 
 
-def _check_size(what: str, shape: tuple[int, ...], loss: Loss) -> None:
+def _check_size(what: str, shape: tuple[int, ...]) -> None:
     check_memory(f"every entry of {what}, as this loss must,", _COPIES * math.prod(shape))

@@ -21,7 +21,7 @@ _CERTAIN = 1e-4
 Evaluation = Callable[[np.ndarray, np.ndarray, Any], tuple[float, np.ndarray]]
 
 
-class Loss(NamedTuple):
+class Criterion(NamedTuple):
     """`evaluate(predicted, observed, weights)` gives the mean loss and its gradient.
 
     The loss is infinite for predictions out of bounds. Weights are None, or have a mean of 1.
@@ -41,15 +41,15 @@ class Loss(NamedTuple):
     # "poisson", the predictions and those values are logarithms.
     linearised: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Any]] | None = None
     # If it fits parameters of its own: the loss with them settled on some predictions and data.
-    settled: Callable[[np.ndarray, np.ndarray], Loss] | None = None
+    settled: Callable[[np.ndarray, np.ndarray], Criterion] | None = None
 
 
-def loss_named(option: Any) -> Loss | None:
+def loss_named(option: Any) -> Criterion | None:
     """The loss that the option `loss` asks for, or None for least squares."""
-    if isinstance(option, Loss):
+    if isinstance(option, Criterion):
         return option
     if callable(option):
-        return Loss(partial(_mean_of, partial(_checked, option)), "your loss")
+        return Criterion(partial(_mean_of, partial(_checked, option)), "your loss")
     if isinstance(option, str) and option in LOSSES:
         return LOSSES[option]
     hint = suggestion(option, LOSSES) if isinstance(option, str) else ""
@@ -59,7 +59,7 @@ def loss_named(option: Any) -> Loss | None:
     raise DataError(f"loss must be {names} or a function, not {option!r}{hint}")
 
 
-def in_units(loss: Loss, unit: float) -> Loss:
+def in_units(loss: Criterion, unit: float) -> Criterion:
     """The same loss, of values that have been divided by a power of two."""
     return loss if unit == 1 else loss._replace(evaluate=partial(_in_units, loss.evaluate, unit))
 
@@ -126,9 +126,11 @@ def log_probabilities(scores: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def softmax(classes: int) -> Loss:
+def softmax(classes: int) -> Criterion:
     evaluate, constant = partial(_softmax, classes), partial(_log_shares, classes)
-    return Loss(evaluate, "softmax", _is_no_label, "one-hot rows of 0 and 1", constant, _CERTAIN)
+    return Criterion(
+        evaluate, "softmax", _is_no_label, "one-hot rows of 0 and 1", constant, _CERTAIN
+    )
 
 
 def _huber(
@@ -212,8 +214,8 @@ def _log_shares(classes: int, labels: np.ndarray) -> np.ndarray:
 
 LOSSES = {
     "squared": None,
-    "huber": Loss(_huber, "huber", constant=_median, linearised=_winsorised),
-    "poisson": Loss(
+    "huber": Criterion(_huber, "huber", constant=_median, linearised=_winsorised),
+    "poisson": Criterion(
         partial(_mean_of, _poisson),
         "poisson",
         _is_negative,
@@ -221,7 +223,7 @@ LOSSES = {
         _mean,
         linearised=_linearised_poisson,
     ),
-    "logistic": Loss(
+    "logistic": Criterion(
         partial(_mean_of, _logistic),
         "logistic",
         _is_no_label,

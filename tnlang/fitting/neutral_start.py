@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from tnlang.fitting.data.base import ObservedProblem
-from tnlang.fitting.data.factored import feature_matrices
+from tnlang.fitting.data.factored_samples import feature_matrices
 from tnlang.model.simple_form import SimpleForm
 from tnlang.model.tensor import Arrays, squared_norm
 

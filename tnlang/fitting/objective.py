@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tnlang.fitting.data.base import Data, ObservedProblem, time_of
-from tnlang.fitting.data.factored import FactoredSamples
-from tnlang.fitting.losses import Loss
+from tnlang.fitting.data.factored_samples import FactoredSamples
+from tnlang.fitting.losses import Criterion
 from tnlang.fitting.priors import Prior
 from tnlang.fitting.risks import risk_of
 from tnlang.fitting.solvers.descent import ITERATIONS_PER_SWEEP
@@ -22,7 +22,7 @@ class Objective:
     """With no `loss` it is least squares, and errors are relative residuals."""
 
     data: Data
-    loss: Loss | None = None
+    loss: Criterion | None = None
     prior: Prior = field(default_factory=Prior)
     held_out: Data | None = None
     # The data before any were held out.

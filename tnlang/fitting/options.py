@@ -15,7 +15,8 @@ from tnlang.checks import whole_number
 from tnlang.errors import DataError, LimitError
 from tnlang.ir import Network, evaluate
 from tnlang.memory import available_memory, format_bytes, format_count
-from tnlang.model.intake import as_floats, check_number
+from tnlang.model.intake import as_floats, check_number, input_arrays
+from tnlang.model.model import Model
 from tnlang.model.simple_form import simple_form
 from tnlang.model.tensor import Arrays
 from tnlang.runtime.executors import check_executor
@@ -93,6 +94,13 @@ def check_options(seed: Any, time_limit: Any, executor: Any, progress: Any) -> t
         raise DataError(f"progress must be a function that takes a Progress, not {progress!r}")
     deadline = math.inf if time_limit is None else time.time() + time_limit
     return whole_number("seed", seed, least=0), deadline
+
+
+def given_arrays(net: Network, fixed: Any, init: Any) -> tuple[Arrays, Arrays]:
+    """The options `fixed` and `init` as arrays by input. A fixed input has no start."""
+    held = input_arrays(net, {} if fixed is None else fixed, "fixed")
+    init = init.arrays if isinstance(init, Model) else {} if init is None else init
+    return held, {n: array for n, array in input_arrays(net, init, "init").items() if n not in held}
 
 
 def check_magnitudes(net: Network, fixed: Arrays) -> None:

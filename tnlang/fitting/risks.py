@@ -10,8 +10,8 @@ import numpy as np
 
 from tnlang.fitting.data.base import Data, ObservedProblem, Problem, time_of
 from tnlang.fitting.data.entries import EntriesProblem
-from tnlang.fitting.data.weighted import SparseCounts
-from tnlang.fitting.losses import Loss
+from tnlang.fitting.data.under_loss import SparseCounts
+from tnlang.fitting.losses import Criterion
 from tnlang.ir import Node
 from tnlang.model.environments import Overlap, overlap, two_layers
 from tnlang.model.simple_form import legs_of, network_of
@@ -21,7 +21,7 @@ from tnlang.runtime import Memo, kernel
 _NANOSECONDS_PER_LOSS = 20
 
 
-def risk_of(loss: Loss | None, data: Data, problem: Problem) -> Risk:
+def risk_of(loss: Criterion | None, data: Data, problem: Problem) -> Risk:
     """With no `loss`, that of least squares."""
     if loss is None:
         return Risk(problem)
@@ -76,7 +76,9 @@ class ObservedRisk(Risk):
 
     problem: ObservedProblem
 
-    def __init__(self, problem: ObservedProblem, loss: Loss, weights: np.ndarray | None) -> None:
+    def __init__(
+        self, problem: ObservedProblem, loss: Criterion, weights: np.ndarray | None
+    ) -> None:
         self.problem, self._loss, self._weights = problem, loss, weights
         self.negligible = loss.negligible
 

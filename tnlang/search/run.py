@@ -17,7 +17,7 @@ from tnlang.fitting.objective import Objective
 from tnlang.fitting.restarts import Restarts
 from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.stopping import OutOfTime, until
-from tnlang.fitting.training import stages_for
+from tnlang.fitting.minibatch_stages import stages_for
 from tnlang.ir import Network
 from tnlang.model.model import Step
 from tnlang.model.simple_form import is_tree

@@ -31,7 +31,7 @@ from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.fitting.targets import Function
-from tnlang.fitting.training import stages_for
+from tnlang.fitting.minibatch_stages import stages_for
 from tnlang.ir import Network, bind_shapes, evaluate
 from tnlang.ir.resizing import own_inputs
 from tnlang.model.intake import input_arrays

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tnlang.fitting.losses import Loss, log_probabilities, softmax
+from tnlang.fitting.losses import Criterion, log_probabilities, softmax
 
 # After a step this short, the next would be about its square.
 _MOST_STEPS, _LONGEST_STEP, _LAST_STEP = 100, 4.0, 1e-3
@@ -21,7 +21,7 @@ class Intercepts:
         self._softmax, self._latest = softmax(classes), np.zeros(classes)
 
     @property
-    def loss(self) -> Loss:
+    def loss(self) -> Criterion:
         return self._softmax._replace(evaluate=self._least, settled=self._settled)
 
     def best(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ class Intercepts:
         value, gradient = self._with(intercepts, scores, labels, weights)
         return value + _RIDGE / 2 * float(intercepts @ intercepts), gradient
 
-    def _settled(self, scores: np.ndarray, labels: np.ndarray) -> Loss:
+    def _settled(self, scores: np.ndarray, labels: np.ndarray) -> Criterion:
         return self._softmax._replace(evaluate=partial(self._with, self.best(scores, labels)))
 
     def _with(

@@ -33,9 +33,7 @@ class ArrayData(Data):
         return ArrayProblem(simple_form(net), self._values, self.energy, self._lost, self.reference)
 
     def residual(self, tensor: Tensor) -> Data:
-        problem = self.problem(tensor.network)
-        residual = problem.residual(problem.form.spread(tensor.arrays))
-        return type(self)(residual, self.unit, self._lost, self.reference)
+        return type(self)(self.misses(tensor), self.unit, self._lost, self.reference)
 
     @cached_property
     def energy(self) -> float:

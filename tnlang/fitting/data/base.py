@@ -65,8 +65,10 @@ class Data(ABC):
         return 1.0
 
     def misses(self, tensor: Tensor) -> np.ndarray:
-        """The residuals, with a first axis of observations, for data that get held out."""
-        raise NotImplementedError
+        """The residuals, where the data are an array of values."""
+        problem = self.problem(tensor.network)
+        assert isinstance(problem, ObservedProblem)
+        return problem.residual(problem.form.spread(tensor.arrays))
 
     def error_of_mean(self) -> float:
         """The error of predicting every observation by their mean, for data that get held out."""

@@ -57,10 +57,6 @@ class EntriesData(Data):
         residual.values = self.misses(tensor)
         return residual
 
-    def misses(self, tensor: Tensor) -> np.ndarray:
-        problem = self.problem(tensor.network)
-        return problem.residual(problem.form.spread(tensor.arrays))
-
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         if len(self.values) < FEWEST_TO_SPLIT:
             return self, None

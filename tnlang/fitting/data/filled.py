@@ -42,9 +42,7 @@ class FilledData(Data):
         return FilledProblem(simple_form(net), self)
 
     def residual(self, tensor: Tensor) -> Data:
-        problem = self.problem(tensor.network)
-        residual = problem.residual(problem.form.spread(tensor.arrays))
-        return FilledData(residual, self.flat_gaps, self.unit, self.reference)
+        return FilledData(self.misses(tensor), self.flat_gaps, self.unit, self.reference)
 
     def split(self, rng: np.random.Generator) -> tuple[Data, Data | None]:
         if self.observations < FEWEST_TO_SPLIT:

@@ -111,6 +111,7 @@ class Landscape:
         layout, grams, _ = problem.equations(arrays, node, self._memo)
         mean = math.prod([gram.diagonal(0, 1, 2).mean() for gram in grams])
         shift = ridge + _DAMPING * mean or 1.0
+        solve: Linear
         if len(grams) == 1:
             solve = np.linalg.inv(grams[0] + shift * np.eye(layout.unknowns)).__matmul__
         else:

@@ -13,13 +13,13 @@ import numpy as np
 from tnlang.fitting import losses
 from tnlang.fitting.additive import additive_fit
 from tnlang.fitting.data.base import ObservedProblem, time_of
-from tnlang.fitting.data.factored import FactoredSamples, feature_matrices
-from tnlang.fitting.data.weighted import WeightedSamples
+from tnlang.fitting.data.factored_samples import FactoredSamples, feature_matrices
+from tnlang.fitting.data.under_loss import WeightedSamples
 from tnlang.fitting.driver import Fit, Observer, improve, judge
+from tnlang.fitting.loss_stages import LossStages
 from tnlang.fitting.neutral_start import neutral_start
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.risks import risk_of
-from tnlang.fitting.shrinking import ShrinkingStages
 from tnlang.fitting.solvers.minibatches import Minibatches, steps_and_batch
 from tnlang.fitting.stages import STALL, Stages
 from tnlang.fitting.stopping import OutOfTime, until
@@ -41,11 +41,11 @@ _FIRST_SIZE = 0.3
 def stages_for(objective: Objective) -> type[Stages]:
     """The stages that suit an objective."""
     if isinstance(objective.data, FactoredSamples | WeightedSamples):
-        return TrainingStages
-    return Stages if objective.is_plain else ShrinkingStages
+        return MinibatchStages
+    return Stages if objective.is_plain else LossStages
 
 
-class TrainingStages(ShrinkingStages):
+class MinibatchStages(LossStages):
     """Minibatches come first if samples are many or sweeps costly, or from a neutral start."""
 
     @cached_property

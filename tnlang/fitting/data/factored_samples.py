@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from tnlang.errors import DataError
 from tnlang.fitting.data.array import ArrayProblem
 from tnlang.fitting.data.base import Data, Unit, spread_of
-from tnlang.fitting.data.weighted import with_mean_of_one
+from tnlang.fitting.data.under_loss import with_mean_of_one
 from tnlang.fitting.validation import FEWEST_TO_SPLIT, held_out_samples
 from tnlang.ir import Index, Network, Node, verify
 from tnlang.model.blocks import Block, blocks_of, extents_of, loose_tensor
@@ -106,10 +106,6 @@ class FactoredSamples(Data):
         residual = copy.copy(self)
         residual._outputs = self.misses(tensor)
         return residual
-
-    def misses(self, tensor: Tensor) -> np.ndarray:
-        problem = self.problem(tensor.network)
-        return problem.residual(problem.form.spread(tensor.arrays))
 
     def error_of_mean(self) -> float:
         return spread_of(self._outputs, self._roots) / self.reference

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tnlang.fitting.data.weighted import SparseCounts
+from tnlang.fitting.data.under_loss import SparseCounts
 from tnlang.fitting.driver import Fit, Observer, Schedule, improve
 from tnlang.fitting.ridge_ladder import shrunk
 from tnlang.fitting.stages import FINAL_STALL, MANY_NODES, STALL, Stages, continued
@@ -22,7 +22,7 @@ from tnlang.model.tensor import Arrays, Tensor
 _MANY_NONZEROS, _SCOUTS, _SCOUTED, _SCOUTING_SWEEPS, _LIFT = 200_000, 6, 0.04, 4, 0.03
 
 
-class ShrinkingStages(Stages):
+class LossStages(Stages):
     is_free_tree = False
 
     @cached_property
