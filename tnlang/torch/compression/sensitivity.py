@@ -26,7 +26,7 @@ from tnlang.torch.compression.calibration import Calibration
 from tnlang.torch.compression.selection import Weight
 
 # Each round sees all the batches.
-_FIRST_PROBES, _PROBES = 6, 24
+_FIRST_PROBES, _PROBES = 8, 32
 # A longer axis, or a vocabulary, gets a weight for each position instead of a matrix.
 _LONGEST_AXIS = 4096
 # Added to each matrix, as a share of its mean diagonal, for what the calibration does not show.
