@@ -18,8 +18,7 @@ from tnlang.search.moves import carrying
 from tnlang.search.moves.move import frozen_parts
 from tnlang.search.moves.splitting import splits
 from tnlang.search.moves.tidying import balanced, merged_where_free, tidied
-from tnlang.search.moves.truncating import one_slice_less, truncated, truncations_of
-from tnlang.search.moves.whitening import Metric
+from tnlang.search.moves.truncating import cuts_of, one_slice_less, truncated
 from tnlang.search.restating import restated, with_origins
 
 few = settings(max_examples=settings().max_examples // 2)
@@ -41,10 +40,9 @@ def free_nodes(model):
 
 
 def join(data, model):
-    nodes = free_nodes(model)
-    ends = pick(data, [*itertools.combinations(nodes, 2), *itertools.combinations(nodes, 3)])
-    joined, bond = carrying.add_bond(model, ends)
-    return carrying.remove_edge(joined, bond) if data.draw(st.booleans()) else joined
+    frozen, ends = frozen_parts(model.network), itertools.combinations(free_nodes(model), 2)
+    joined, _ = carrying.joined(model, pick(data, ends), frozen)
+    return tidied(joined, frozen) if data.draw(st.booleans()) else joined
 
 
 def split(data, model):
@@ -91,9 +89,9 @@ def test_restating_a_spec_as_itself_changes_nothing(model):
 @few
 @given(model=models())
 def test_every_decrement_is_valid_and_smaller(model):
-    frozen, metric = frozen_parts(model.network), Metric(model)
-    moves = one_slice_less(model, truncations_of(metric, frozen.free_bonds(model.network)))
-    for move in moves + [split for node in free_nodes(model) for split in splits(metric, node)]:
+    frozen = frozen_parts(model.network)
+    moves = one_slice_less(model, cuts_of(model, frozen.free_bonds(model.network)))
+    for move in moves + [split for node in free_nodes(model) for split in splits(model, node)]:
         smaller = move.apply(model)
         assert verify(smaller.network).num_parameters == model.parameters - move.parameters
         assert smaller.parameters < model.parameters
@@ -104,8 +102,8 @@ def test_every_decrement_is_valid_and_smaller(model):
 @pytest.mark.parametrize("dropped", [1, 2])
 def test_the_losses_of_a_truncation_are_its_true_error(net, dropped):
     model, bond = Tensor(net, arrays_for(net, complex_valued=True)), net.indices[-1].name
-    truncations = truncations_of(Metric(model), [bond])
-    smaller = truncated(truncations, {bond: 4 - dropped}, model)
+    cuts = cuts_of(model, [bond])
+    smaller = truncated(cuts, {bond: 4 - dropped}, model)
     before, after = oracle(net, model.arrays), oracle(smaller.network, smaller.arrays)
     error = np.linalg.norm(after - before) / np.linalg.norm(before)
-    assert sum(truncations[bond].losses[:dropped]) == pytest.approx(error**2)
+    assert sum(cuts[bond][3 - n].loss for n in range(dropped)) == pytest.approx(error**2)

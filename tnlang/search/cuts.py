@@ -14,9 +14,10 @@ import numpy as np
 
 from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
-from tnlang.search.spectra import Spectra, rank_within
+from tnlang.search.spectra import Spectra, cut_cost, rank_within
+from tnlang.search.tuning import TUNING
 
-_MOST_NODES, _SHARP = 14, 0.1
+_MOST_LEGS, _MOST_NODES, _SHARP = 8, 14, 0.1
 # The order of the Renyi entropies. A low one sees the small singular values, as a rank does.
 _ENTROPY_ORDER = 0.25
 
@@ -53,12 +54,12 @@ class CutRanks:
             crossing = np.minimum(crossing, crossing[:, ::-1] + size)
         return crossing.reshape(-1, count) - self.needed[:, None]
 
-    def excess_of(self, net: Network) -> np.ndarray | None:
-        """The same for one network, if it has these legs, each on one node, and is small."""
+    def mismatch_of(self, net: Network) -> float:
+        """Its mean square for one network, if that is small and has each of these legs once."""
         legs = {index.name for index in net.indices if index.kind == "leg"}
         is_plain = legs == {*self.legs} and all(len(net.ends[leg]) == 1 for leg in legs)
         if not is_plain or len(net.nodes) > _MOST_NODES:
-            return None
+            return math.inf
         bit = {node.name: 1 << number for number, node in enumerate(net.nodes)}
         sides = np.arange(1 << len(bit))
         cuts, crossing = np.zeros(len(sides), int), np.zeros(len(sides), "f")
@@ -70,20 +71,12 @@ class CutRanks:
                 crossing[(sides & ends > 0) & (sides & ends < ends)] += math.log(net.extents[name])
         least = np.full(len(self.needed), np.inf, "f")
         np.minimum.at(least, cuts, crossing)
-        return self.excess(least[:, None])[:, 0]
-
-    def mismatch_of(self, net: Network) -> float:
-        """The mean square of the excess."""
-        excess = self.excess_of(net)
-        return math.inf if excess is None else float((excess**2).mean())
-
-    def falls_short(self, net: Network) -> bool:
-        excess = self.excess_of(net)
-        return excess is not None and bool(excess.min() < -1e-4)
+        return float((self.excess(least[:, None]) ** 2).mean())
 
 
-def cut_ranks(spectra: Spectra, spec: Network, tol: float) -> CutRanks | None:
+def cut_ranks(array: np.ndarray, spec: Network, tol: float) -> CutRanks | None:
     """None unless the legs are few enough, and the tensor small enough, to try every cut."""
-    legs = legs_of(spec)
-    is_suited = len(legs) > 2 and all(spec.extents[leg] > 1 for leg in legs)
-    return CutRanks(spectra, legs, tol) if is_suited and spectra.can_try_all else None
+    cost = 2**array.ndim / 4 * cut_cost(array.size, int(array.size**0.5 / 2))
+    if not 2 < array.ndim <= _MOST_LEGS or 1 in array.shape or cost > TUNING.spectra_effort:
+        return None
+    return CutRanks(Spectra(array, tol / 4), legs_of(spec), tol)

@@ -20,7 +20,7 @@ from tnlang.model.rounding import rounded
 from tnlang.model.tensor import Tensor
 from tnlang.search.moves.move import Frozen
 from tnlang.search.moves.tidying import merged_where_free, tidied
-from tnlang.search.outset import Outset
+from tnlang.search.outset import Outset, check_budget
 from tnlang.search.padding import cropped
 from tnlang.search.restating import restated
 from tnlang.search.strategies import seeds
@@ -52,19 +52,14 @@ def search_function(
         options = {"budget": budget, "method": method, "factor_legs": factor_legs, "fixed": fixed}
         refit = partial(search, net=spec, seed=job.seed, executor=job.executor, **options)
         return job.run(job.through_a_tree(net, refit, most))
-    may_factor = Outset(seeds.of_shape(shape), False, method, factor_legs, (), False).may_factor
+    may_factor = Outset(seeds.of_shape(shape), False, method, factor_legs, {}, False).may_factor
     if method != "auto" or fixed:
-        raise DataError(
-            f"{'fixed' if fixed else f'method={method!r}'} needs a spec, for a Function"
-        )
+        option = "fixed" if fixed else f"method={method!r}"
+        raise DataError(f"{option} needs a spec, for a Function")
     legs = seeds.of_shape(list(map(factorable, shape)) if may_factor else shape)
     candidates = Candidates(legs, may_factor)
     check_size(candidates.first.network)
-    if (least := candidates.least_parameters) > most:
-        raise DataError(
-            f"a budget of {most:,} is too small: "
-            f"the smallest model that this search can build has {least:,} parameters"
-        )
+    check_budget(candidates.least_parameters, most)
 
     def conclude(best: Estimate) -> tuple[Tensor, float]:
         tensor = _within_tol(best, tol)

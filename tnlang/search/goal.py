@@ -62,13 +62,17 @@ class Goal:
     def is_reached(self, fit: Fit) -> bool:
         return max(fit.error, judged_error(fit)) <= self.tol
 
+    def may_shrink(self, fit: Fit) -> bool:
+        """Whether a smaller model could be a better one."""
+        return fit.parameters > self.budget or self.is_reached(fit) or self.is_validated
+
     def size_needed(self, fit: Fit) -> float:
         """A guess at the parameters that a model of this kind needs to meet `tol`."""
         if self.is_loss:
             return fit.parameters if self.is_reached(fit) else math.inf
-        # It goes about as what is explained over what is not.
+        # On real data it grows a little faster than what is explained over what is not.
         missed, allowed = (min(error**2, 0.99) for error in (judged_error(fit), self.tol))
-        shortfall = missed / (1 - missed) * (1 - allowed) / allowed
+        shortfall = (missed / (1 - missed) * (1 - allowed) / allowed) ** 1.25
         return fit.parameters * max(shortfall, 1 if self.is_exact else 0.8)
 
     def promise(self, fit: Fit) -> tuple[float, ...]:
@@ -77,25 +81,9 @@ class Goal:
             return (self.size_needed(fit),)
         return self.rank(fit)
 
-    def is_near(self, fit: Fit, best: Fit) -> bool:
-        """Whether a model is at most a little worse than the best."""
-        share = 1 - TUNING.walk_slack
-        if self.is_lossy and self.budget == math.inf:
-            return share * self.size_needed(fit) <= self.size_needed(best)
-        if self.is_reached(best):
-            return self.is_reached(fit) and share * fit.parameters <= best.parameters
-        lower = fit if self.is_loss else replace(fit, error=fit.error * share**0.5)
-        return self.rank(lower) <= self.rank(best)
-
     def slack(self, fit: Fit) -> float:
         """The squared error that a model has to spare."""
         return 0.0 if self.is_loss else max(self.tol**2 - max(fit.error, judged_error(fit)) ** 2, 0)
-
-    def scaled(self, factor: float) -> Goal:
-        """The goal for a model with about `factor` times the error: above 1, an easier one."""
-        return replace(
-            self, tol=self.tol * (1 if self.is_loss else factor), budget=self.budget / factor**2
-        )
 
     def capped(self, parameters: float) -> Goal:
         return replace(self, budget=min(self.budget, parameters))

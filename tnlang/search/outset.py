@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,11 +11,13 @@ from tnlang.checks import whole_number
 from tnlang.errors import DataError, suggestion
 from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.objective import Objective
+from tnlang.fitting.options import check_magnitudes, check_size
 from tnlang.fitting.stopping import EXACT
 from tnlang.ir import Network, evaluate
 from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
 from tnlang.model.simple_form import is_tree
+from tnlang.model.tensor import Arrays
 from tnlang.search.goal import Goal
 from tnlang.search.moves.move import Frozen, frozen_parts
 from tnlang.search.padding import padded_shape
@@ -29,6 +31,7 @@ METHODS = ("auto", "greedy", "ranks")
 _LEAST_TOL = 1e-13
 # The final arrays are rescaled, which must not lift the error past the tolerance.
 _MARGIN = 1e-9
+_RIGID = "the spec has no `rank` that is free to change"
 
 
 def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goal:
@@ -44,6 +47,14 @@ def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goa
     return Goal(max((tol or 0) * (1 - _MARGIN), least), most, False, is_validated, tol is not None)
 
 
+def check_budget(least: int, budget: float, cause: str = "") -> None:
+    if least > budget:
+        raise DataError(
+            f"a budget of {budget:,} is too small: "
+            f"the smallest model that this search can build has {least:,} parameters{cause}"
+        )
+
+
 @dataclass(frozen=True)
 class Outset:
     """Where a search starts. Without an author's network, `spec` only states the data's legs."""
@@ -52,7 +63,7 @@ class Outset:
     is_authored: bool
     method: str
     factor_legs: bool | None
-    fixed: Collection[str]
+    fixed: Arrays
     may_pad: bool
 
     def __post_init__(self) -> None:
@@ -67,6 +78,16 @@ class Outset:
         if method != "auto" and self.is_authored and self.factor_legs:
             raise DataError(f"the method '{method}' keeps a spec's nodes, so it cannot factor legs")
 
+    def check(self, budget: float) -> None:
+        if len(self.fixed) == len(self.spec.inputs):
+            raise DataError("the network has no input to fit")
+        is_rigid = self.method == "ranks" and not self.ranks
+        check_budget(self.smallest.num_parameters or 0, budget, f", since {_RIGID}" * is_rigid)
+        check_size(self.first if self.is_authored else self.smallest)
+        check_magnitudes(self.first, self.fixed)
+        if is_rigid:
+            warnings.warn(f"{_RIGID}, so the method 'ranks' only fits it", stacklevel=3)
+
     @property
     def may_factor(self) -> bool:
         if self.factor_legs is None:
@@ -80,10 +101,8 @@ class Outset:
     @cached_property
     def ranks(self) -> dict[str, list[str]]:
         """The ranks that the method "ranks" may change, with their bonds."""
-        held = {index for name in self.fixed for index in self.spec.node_by_name[name].indices}
-        return {
-            r: bonds for r, bonds in resizable_ranks(self.spec).items() if held.isdisjoint(bonds)
-        }
+        ranks = resizable_ranks(self.spec)
+        return {rank: bonds for rank, bonds in ranks.items() if self.frozen.bonds.isdisjoint(bonds)}
 
     @cached_property
     def first(self) -> Network:

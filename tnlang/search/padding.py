@@ -10,8 +10,10 @@ import numpy as np
 from tnlang.fitting.data.array import ArrayData
 from tnlang.fitting.data.filled import FilledData
 from tnlang.fitting.objective import Objective
-from tnlang.ir import Computed, Formula, Index, Names, Network, Node, apply, position, verify
+from tnlang.ir import Computed, Formula, Index, Network, Node, apply, position, verify
+from tnlang.ir.renaming import renamed
 from tnlang.model.tensor import Tensor
+from tnlang.model.unfolding import size_of
 
 # Shorter axes gain nothing from factoring, and a prime up to the largest is a good factor.
 _SHORTEST_PADDED, _LARGEST_GOOD_PRIME = 23, 7
@@ -61,47 +63,32 @@ def cropped(model: Tensor, shape: tuple[int, ...]) -> Tensor:
     the position. Together they are small however long the axis is.
     """
     net, arrays = model.network, dict(model.arrays)
-    names = Names(net.names)
-    for axis, length in enumerate(shape):
-        if length == net.shape[axis]:
-            continue
-        digits, leg = net.output[axis], Index(f"i[{axis + 1}]", "leg", length)
-        renamed, indices, pickers = {}, [leg], []
+    for axis in [axis for axis, length in enumerate(shape) if length < model.shape[axis]]:
+        digits, leg = net.output[axis], Index(f"i[{axis + 1}]", "leg", shape[axis])
         if len(digits) == 1:
             (node,) = net.ends[leg.name]
-            arrays[node] = arrays[node].take(
-                range(length), net.node_by_name[node].axes.index(digits)
-            )
+            own = net.node_by_name[node].axes.index(digits)
+            arrays[node], edges = arrays[node].take(range(shape[axis]), own), []
         else:
-            place = net.shape[axis]
-            for digit in digits:
-                base = net.extents[digit]
-                place //= base
-                renamed[digit] = names.claim("d" + digit[1:])
-                indices.append(Index(renamed[digit], "edge", base))
-                value = apply("%", apply("//", apply("-", position(1), 1), place), base)
-                formula = apply("==", value, apply("-", position(2), 1))
-                assert isinstance(formula, Formula)
-                content = Computed(formula)
-                pickers.append(
-                    Node(names.claim("D" + digit[1:]), ((leg.name,), (renamed[digit],)), content)
-                )
-        nodes = [
-            replace(
-                node, axes=tuple([tuple([renamed.get(i, i) for i in run]) for run in node.axes])
-            )
-            for node in net.nodes
-        ]
+            edges = [Index("d" + digit[1:], "edge", net.extents[digit]) for digit in digits]
+            net = renamed(net, {n: "d" + n[1:] if n in digits else n for n in net.names})
+        at = net.indices.index(net.index_by_name[net.output[axis][0]])
         net = Network(
             net.sizes,
-            tuple(
-                [
-                    new
-                    for i in net.indices
-                    for new in (indices if i.name == digits[0] else [i] * (i.name not in digits))
-                ]
+            (*net.indices[:at], leg, *edges, *net.indices[at + len(digits) :]),
+            (
+                *net.nodes,
+                *[_picker(net, leg.name, net.output[axis][n:]) for n in range(len(edges))],
             ),
-            (*nodes, *pickers),
             (*net.output[:axis], (leg.name,), *net.output[axis + 1 :]),
         )
     return Tensor(verify(net), arrays)
+
+
+def _picker(net: Network, leg: str, digits: tuple[str, ...]) -> Node:
+    """The node that is 1 where the first of some last digits is that of the leg's position."""
+    place, base = size_of(net, digits[1:]), net.extents[digits[0]]
+    value = apply("%", apply("//", apply("-", position(1), 1), place), base)
+    formula = apply("==", value, apply("-", position(2), 1))
+    assert isinstance(formula, Formula)
+    return Node(digits[0].upper(), ((leg,), digits[:1]), Computed(formula))

@@ -13,28 +13,22 @@ from typing import Any
 import numpy as np
 
 from tnlang.fitting.driver import Fit, Schedule, improve, judge
+from tnlang.fitting.minibatch_stages import stages_for
 from tnlang.fitting.objective import Objective
 from tnlang.fitting.restarts import Restarts
 from tnlang.fitting.solvers.bayesian import Sampling
 from tnlang.fitting.stopping import OutOfTime, until
-from tnlang.fitting.minibatch_stages import stages_for
 from tnlang.ir import Network
 from tnlang.model.model import Step
-from tnlang.model.simple_form import is_tree
+from tnlang.model.simple_form import is_tree, legs_of
 from tnlang.model.tensor import Arrays, Tensor
 from tnlang.runtime.executors import parallel_map
-from tnlang.search.cuts import CutRanks
 from tnlang.search.goal import Goal, judged_error
 from tnlang.search.moves.move import Frozen
 from tnlang.search.padding import padded
 from tnlang.search.tuning import TUNING
 
 _FINISHING_SWEEPS = 150
-
-
-def setup_cost(net: Network) -> float:
-    """The effort of compiling what one node of a new network needs."""
-    return 4e5 + 2.5e4 * len(net.nodes) * min(len(net.nodes), 16)
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,6 @@ class Task:
     goal: Goal
     frozen: Frozen
     deadline: float = math.inf
-    cuts: CutRanks | None = None
 
     def objective_for(self, model: Tensor | Network) -> Objective:
         """A model of another shape is of the padded data. Its error compares with any other."""
@@ -55,8 +48,16 @@ class Task:
     def _padded(self) -> Objective:
         return padded(self.objective)
 
+    def array_over(self, net: Network) -> np.ndarray:
+        """Data that are an array, with an axis for each of a network's legs."""
+        array = self.objective_for(net).data.dense
+        assert array is not None
+        return array.reshape([net.extents[leg] for leg in legs_of(net)])
+
     def effort_of(self, net: Network, sweeps: int) -> float:
-        return setup_cost(net) * len(net.nodes) + sweeps * self.objective_for(net).sweep_cost(net)
+        count = len(net.nodes)
+        compiling = count * (4e5 + 2.5e4 * count * min(count, 16))
+        return compiling + sweeps * self.objective_for(net).sweep_cost(net)
 
     def fit(self, schedule: Schedule, start: tuple[Tensor, np.random.Generator]) -> Fit:
         """Follow a schedule as far as it suits the data, the network and the cost of a sweep."""
@@ -117,6 +118,16 @@ class Run:
         return self._best
 
     @property
+    def size_to_beat(self) -> float:
+        """No larger model can be the answer."""
+        goal = self.task.goal
+        return (
+            min(self.best.parameters - 1, goal.budget)
+            if goal.is_reached(self.best)
+            else goal.budget
+        )
+
+    @property
     def is_late(self) -> bool:
         return time.time() >= self.task.deadline
 
@@ -153,16 +164,12 @@ class Run:
         objective, seed = task.objective_for(net), int(self.rng.integers(2**32))
         is_aimed = task.goal.is_loss or task.goal.has_tol
         tol = task.goal.tol if is_aimed and objective.held_out is None else None
-        fit = starts.best(
-            stages_for(objective)(objective, net, init or {}, tol, task.deadline, seed)
-        )
-        return self._accounted(fit, change, starts.sweeps)
+        stages = stages_for(objective)(objective, net, init or {}, tol, task.deadline, seed)
+        return self._accounted(starts.best(stages), change, starts.sweeps)
 
     def judge(self, tensor: Tensor, change: str) -> Fit:
         """A tensor as it is, with its errors."""
-        fit = judge(self.task.objective_for(tensor), tensor, change)
-        self.spent += setup_cost(tensor.network)
-        return labelled(fit, change)
+        return labelled(judge(self.task.objective_for(tensor), tensor, change), change)
 
     def record(self, fit: Fit) -> Fit:
         self.history += fit.history
@@ -183,11 +190,11 @@ class Run:
         starts = zip(branches, self.rng.spawn(len(branches)), strict=True)
         ends = []
         for end, best, history, spent in parallel_map(
-            self._executor, _follow, starts, (self.task, effort, observer)
+            self._executor, _follow, starts, (self.task, effort, observer, self.best)
         ):
             self.spent += spent
             ends.append(end)
-            if best and not observer:
+            if not observer:
                 self.history += history
                 self._consider(best)
         if None in ends:
@@ -215,10 +222,12 @@ def _follow(
     task: Task,
     effort: float,
     observer: Callable[[Fit], Any] | None,
+    best: Fit,
     start: tuple[Branch, np.random.Generator],
-) -> tuple[Fit | None, Fit | None, list[Step], float]:
+) -> tuple[Fit | None, Fit, list[Step], float]:
     (branch, rng), end = start, None
     run = Run(task, rng, effort, observer=observer)
+    run._best = best
     with suppress(OutOfTime), until(task.deadline):
         end = None if run.is_late else branch(run)
-    return end, run._best, run.history, run.spent
+    return end, run.best, run.history, run.spent

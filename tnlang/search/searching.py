@@ -14,29 +14,24 @@ from numpy.typing import ArrayLike
 
 from tnlang.errors import DataError
 from tnlang.fitting.data.filled import FilledData
-from tnlang.fitting.driver import Fit, Schedule
+from tnlang.fitting.driver import Fit
 from tnlang.fitting.functions import FunctionJob, refuse_options
 from tnlang.fitting.intake import as_entries, objective_for
 from tnlang.fitting.loss_intake import with_signs
+from tnlang.fitting.minibatch_stages import stages_for
 from tnlang.fitting.objective import Objective
-from tnlang.fitting.options import (
-    as_axes,
-    check_magnitudes,
-    check_options,
-    check_size,
-    within_memory,
-)
+from tnlang.fitting.options import as_axes, check_options, within_memory
 from tnlang.fitting.plain_answer import or_zero
 from tnlang.fitting.results import finish, warn_of_gaps
 from tnlang.fitting.smoothing import smoothed
 from tnlang.fitting.stopping import OutOfTime, until
 from tnlang.fitting.targets import Function
-from tnlang.fitting.minibatch_stages import stages_for
-from tnlang.ir import Network, bind_shapes, evaluate
+from tnlang.ir import Network, bind_shapes
 from tnlang.ir.resizing import own_inputs
 from tnlang.model.intake import input_arrays
 from tnlang.model.model import Model
 from tnlang.model.tensor import Tensor
+from tnlang.planning.contraction import scale_factors
 from tnlang.progress import Progress, ProgressCallback
 from tnlang.search.functions import search_function
 from tnlang.search.goal import judged_error
@@ -46,15 +41,14 @@ from tnlang.search.padding import cropped, is_plain_array
 from tnlang.search.restating import restated
 from tnlang.search.run import Run, Task, labelled
 from tnlang.search.strategies import seeds
-from tnlang.search.strategies.auto import auto
+from tnlang.search.strategies.auto import among_formats, auto
+from tnlang.search.strategies.copies import compress_smoothed, is_smoothed, smooth_axes
 from tnlang.search.strategies.greedy import greedy
 from tnlang.search.strategies.ranks import tune_ranks
-from tnlang.search.strategies.slicewise import search_formats, search_ranks
-from tnlang.search.strategies.smoothing import compress_copy, is_smoothed, smooth_axes
 from tnlang.search.tuning import TUNING
 from tnlang.syntax import NetworkLike, as_network, parse, rewrite
 
-_FINAL_SWEEPS, _RESTARTS = 30, 5
+_RESTARTS = 5
 
 
 def search(
@@ -94,11 +88,8 @@ def search(
         return search_function(job, net, budget, method, factor_legs, fixed, search)
     seed, deadline = check_options(seed, time_limit, executor, progress)
     with within_memory():
-        objective, rng = (
-            objective_for(target, weights=weights, ridge=ridge, loss=loss),
-            np.random.default_rng(seed),
-        )
-        shape = objective.data.shape
+        objective = objective_for(target, weights=weights, ridge=ridge, loss=loss)
+        shape, rng = objective.data.shape, np.random.default_rng(seed)
         authored = None if net is None else as_network(net)
         spec, given = _bound(authored, fixed, shape)
         has_goal, axes = tol is not None or budget is not None, as_axes(smooth, len(shape))
@@ -108,7 +99,7 @@ def search(
         objective = _with_held_out(objective, has_goal, bool(axes), rng)
         goal, may_pad = goal_for(objective, tol, budget), is_plain_array(objective)
         outset = Outset(spec, authored is not None, method, factor_legs, given, may_pad)
-        _check_outset(outset, given, goal.budget)
+        outset.check(goal.budget)
         warn_of_gaps(objective, axes)
 
         run = Run(Task(objective, goal, outset.frozen, deadline), rng, executor=executor)
@@ -153,18 +144,6 @@ def _method_without_svd(
     return "ranks" if method == "auto" and authored is not None else method
 
 
-def _check_outset(outset: Outset, fixed: dict[str, np.ndarray], budget: float) -> None:
-    if len(fixed) == len(outset.spec.inputs):
-        raise DataError("the network has no input to fit")
-    if (least := outset.smallest.num_parameters or 0) > budget:
-        raise DataError(
-            f"a budget of {budget:,} is too small: "
-            f"the smallest model that this search can build has {least:,} parameters"
-        )
-    check_size(outset.first if outset.is_authored else outset.smallest)
-    check_magnitudes(outset.first, fixed)
-
-
 def _with_held_out(
     objective: Objective, has_goal: bool, is_smooth: bool, rng: np.random.Generator
 ) -> Objective:
@@ -175,14 +154,11 @@ def _with_held_out(
     if data.is_complete and has_goal:
         return objective
     if data.is_complete and data.dense is not None and objective.loss is None:
-        training, held_out = FilledData(data.dense, np.zeros(0, int), data.unit).split(rng)
-    else:
-        training, held_out = data.split(rng)
-    if held_out is not None:
-        return replace(objective, data=training, held_out=held_out, all_data=data)
-    if data.is_complete:
+        objective = replace(objective, data=FilledData(data.dense, np.zeros(0, int), data.unit))
+    objective = objective.validated(rng)
+    if objective.held_out is None and data.is_complete:
         raise DataError("nothing can be held out, so the search needs a goal: a tol or a budget")
-    return objective
+    return replace(objective, all_data=objective.all_data and data)
 
 
 def _report(progress: ProgressCallback, run: Run, latest: Fit) -> None:
@@ -197,7 +173,7 @@ def _search_data_and_copy(run: Run, outset: Outset, axes: Sequence[int], may_smo
     is_tried = may_smooth and objective.held_out is not None
     if along := axes or (smooth_axes(objective.data) if is_tried else ()):
         copy = smoothed(objective, along, run.task.deadline)
-        compress_copy(run, copy, partial(_follow_method, outset))
+        compress_smoothed(run, copy, partial(_follow_method, outset))
     _follow_method(outset, run)
 
 
@@ -209,23 +185,22 @@ def _follow_method(outset: Outset, run: Run) -> None:
         return
     can_start = outset.method != "greedy" or (first.num_parameters or 0) <= goal.budget
     if outset.is_authored and can_start and first != smallest.network:
-        is_restarted = (
-            outset.method != "auto" and not goal.is_loss and goal.tol <= TUNING.nearly_exact
-        )
-        start = run.record(run.fit_afresh(first, "start from the spec", is_restarted * _RESTARTS))
+        is_exact = not goal.is_loss and goal.tol <= TUNING.nearly_exact
+        restarts = _RESTARTS if is_exact and outset.method != "auto" else 0
+        start = run.record(run.fit_afresh(first, "start from the spec", restarts))
     with until(run.task.deadline):
         if run.is_late:
             return
-        if outset.method == "ranks" and run.task.objective.is_plain:
+        if outset.method == "ranks":
+            run.effort = math.inf if run.task.objective.is_plain else run.spent + TUNING.effort
             tune_ranks(run, first, start, outset.ranks)
-        elif outset.method == "ranks":
-            search_ranks(run, first, outset.ranks)
         elif not run.task.objective.is_plain:
-            search_formats(run, outset.spec)
+            among_formats(run, outset.spec)
         elif outset.method == "greedy":
             greedy(run, start)
         else:
-            auto(run, outset.spec, start if outset.is_authored else None, outset.may_factor)
+            own = start if outset.is_authored else None
+            auto(run, outset.spec, outset.may_factor, own, may_pad=not outset.is_authored)
 
 
 def _stop_reason(run: Run) -> str:
@@ -242,15 +217,13 @@ def _fitted_to_all(run: Run) -> Fit:
     best, task = run.best, run.task
     if task.objective.held_out is None or is_smoothed(best) or run.is_late:
         return best
-    if not task.objective.is_plain:
-        stages = stages_for(task.objective)(task.objective, best.network, deadline=task.deadline)
-        return replace(best, arrays=stages.finished(best, None).arrays)
-    whole = run.aside(replace(task, objective=task.objective.on_all_data()))
-    schedule = Schedule(_FINAL_SWEEPS, 1e-4, task.goal.tol / 10, cooling=TUNING.far.cooling)
-    final = whole.fit(best, "refit", schedule)
+    is_reached = task.goal.is_reached(best) and not task.goal.is_loss
+    tol = task.goal.tol / 10 if is_reached else None
+    stages = stages_for(task.objective)(task.objective, best.network, {}, tol, task.deadline)
+    final = stages.finished(best, None)
     # Sampling is noisy, and must not lose a tolerance that was met.
-    is_lost = task.goal.is_reached(best) and not task.goal.is_reached(final)
-    return best if is_lost or whole.is_late else replace(best, arrays=final.arrays)
+    is_lost = is_reached and not task.goal.is_reached(final)
+    return best if is_lost or run.is_late else replace(best, arrays=final.arrays)
 
 
 def _in_the_authors_terms(
@@ -266,7 +239,8 @@ def _in_the_authors_terms(
         legs, tidy = seeds.of_shape(best.shape), tidied(best, frozen) if may_tidy else best
         return cropped(restated(tidy, legs, frozen, is_authored=False), spec.shape)
     net, arrays = stated.network, dict(stated.arrays)
-    if (before := _scale_of(best.network)) != (after := _scale_of(net)):
+    before, after = (math.prod(scale_factors(each)) for each in (best.network, net))
+    if before != after:
         name = next(name for name in own_inputs(net) if name not in outset.fixed)
         arrays[name] = arrays[name] * (before / after)
     if authored is not None and authored.source is not None:
@@ -278,7 +252,3 @@ def _in_the_authors_terms(
         shapes = {name: array.shape for name, array in arrays.items()}
         net = replace(bind_shapes(parse(source), shapes, spec.shape), source=source)
     return Tensor(net, arrays)
-
-
-def _scale_of(net: Network) -> complex:
-    return math.prod([evaluate(factor, net.size_values) for factor in net.scale])

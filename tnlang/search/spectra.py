@@ -7,11 +7,9 @@ import math
 import numpy as np
 
 from tnlang.fitting.stopping import check_time
-from tnlang.search.tuning import TUNING
 
 # Squared singular values from a Gram matrix are noise below this share of their sum.
 _GRAM_NOISE = 1e-14
-_MOST_AXES = 8
 # A sample of columns stands for an unfolding that has this many times as many.
 _SAMPLE_ENTRIES, _SAMPLE_WIDTH, _LEAST_SAVING = 1 << 17, 32, 8
 
@@ -45,10 +43,7 @@ class Spectra:
     """The errors of cutting a tensor in two, each computed when first asked for."""
 
     def __init__(self, tensor: np.ndarray, accuracy: float) -> None:
-        self.order, self.work = tensor.ndim, 0.0
-        self._tensor, self._accuracy = tensor, accuracy
-        cost = 2**self.order / 4 * cut_cost(tensor.size, int(tensor.size**0.5 / 2))
-        self.can_try_all = self.order <= _MOST_AXES and cost <= TUNING.spectra_effort
+        self.order, self._tensor, self._accuracy = tensor.ndim, tensor, accuracy
         self._tails: dict[tuple[int, bool], np.ndarray] = {}
 
     def size(self, cut: int) -> int:
@@ -70,7 +65,6 @@ class Spectra:
                 tensor = tensor[(slice(None),) * len(inside) + tuple(columns)]
             errors = tails(tensor.reshape(1, rows, -1), self._accuracy)
             self._tails[cut, is_sampled] = errors * (self._tensor.size / tensor.size)
-            self.work += cut_cost(tensor.size, rows)
         return self._tails[cut, is_sampled]
 
     def rank_above(self, cut: int, threshold: float, may_sample: bool = False) -> int:

@@ -15,17 +15,19 @@ from typing import Literal, TypeVar
 from tnlang.errors import SpecError, suggestion
 from tnlang.ir import Axes, Index, Names, Network, Node, Size, apply, names_in, sizes_in, verify
 from tnlang.ir.resizing import free_ranks, own_inputs
+from tnlang.syntax import NetworkLike, as_network
 
 Part = TypeVar("Part", Index, Node)
 
 
-def set_rank(net: Network, name: str, value: int) -> Network:
+def set_rank(net: NetworkLike, name: str, value: int) -> Network:
     """Give a `rank` another value, or resize one edge or hyperedge and no other.
 
     An edge that shared its rank gets one of its own.
 
         rank R = 2; edge a, b : R    ->    rank R = 2, R2[1] = 5; edge a : R2[1]; edge b : R
     """
+    net = as_network(net)
     if any(size.name == name and size.kind == "rank" for size in net.sizes):
         sizes = [replace(size, value=value) if size.name == name else size for size in net.sizes]
         return _edited(net, sizes=sizes)
@@ -40,27 +42,28 @@ def set_rank(net: Network, name: str, value: int) -> Network:
     return _edited(net, sizes=[*net.sizes, rank], indices=indices)
 
 
-def add_edge(net: Network, first: str, second: str, rank: int = 1) -> Network:
+def add_edge(net: NetworkLike, first: str, second: str, rank: int = 1) -> Network:
     """Join two inputs by a new edge, which becomes the last axis of each.
 
     node A(i); node B(j)    ->    node A(i, r[1]); node B(j, r[1])
     """
-    return _with_bond(net, "edge", [first, second], rank)
+    return _with_bond(as_network(net), "edge", [first, second], rank)
 
 
-def add_hyperedge(net: Network, nodes: Sequence[str], rank: int = 1) -> Network:
+def add_hyperedge(net: NetworkLike, nodes: Sequence[str], rank: int = 1) -> Network:
     """Join some inputs by a new hyperedge, which becomes the last axis of each.
 
     node A(i); node B(j); node C(k)    ->    node A(i, h[1]); node B(j, h[1]); node C(k, h[1])
     """
-    return _with_bond(net, "hyperedge", nodes, rank)
+    return _with_bond(as_network(net), "hyperedge", nodes, rank)
 
 
-def remove_edge(net: Network, edge: str) -> Network:
+def remove_edge(net: NetworkLike, edge: str) -> Network:
     """Take an edge or hyperedge off its nodes. Its rank goes too, unless something else uses it.
 
     node A(i, r); node B(r, j)    ->    node A(i); node B(j)
     """
+    net = as_network(net)
     bond = _bond(net, edge)
     ends = {_own_input(net, name).name for name in net.ends[edge]}
     nodes = [
@@ -71,7 +74,7 @@ def remove_edge(net: Network, edge: str) -> Network:
 
 
 def split_node(
-    net: Network, node: str, indices: Collection[str], rank: int, shared: Collection[str] = ()
+    net: NetworkLike, node: str, indices: Collection[str], rank: int, shared: Collection[str] = ()
 ) -> Network:
     """Move some of an input's indices to a new node, joined to the old one by a new edge.
 
@@ -79,6 +82,7 @@ def split_node(
 
         node A(i, j, k)    ->    node A(i, r[1]); node G[1](j, k, r[1])
     """
+    net = as_network(net)
     old = _own_input(net, node)
     for name in (*indices, *shared):
         if name not in old.indices:
@@ -97,11 +101,12 @@ def split_node(
     return _edited(net, sizes=[*net.sizes, size], indices=[*widened, edge], nodes=nodes)
 
 
-def merge_nodes(net: Network, first: str, second: str) -> Network:
+def merge_nodes(net: NetworkLike, first: str, second: str) -> Network:
     """Replace two inputs by their product, under the first one's name.
 
     node A(i, r); node B(r, j, s)    ->    node A(i, j, s)
     """
+    net = as_network(net)
     if first == second:
         raise SpecError(f"node '{first}' cannot be merged with itself")
     kept, gone = _own_input(net, first), _own_input(net, second)
@@ -120,11 +125,12 @@ def merge_nodes(net: Network, first: str, second: str) -> Network:
     return _without_bonds(net, summed, [node for node in nodes if node is not gone])
 
 
-def factor_leg(net: Network, leg: str, factors: Sequence[int]) -> Network:
+def factor_leg(net: NetworkLike, leg: str, factors: Sequence[int]) -> Network:
     """Replace a leg by several, fused wherever it stood. Every array keeps its shape.
 
     leg y : 12; node A(y)    ->    leg y[1] : 3, y[2] : 4; node A((y[1], y[2]))
     """
+    net = as_network(net)
     legs = [index.name for index in net.indices if index.kind == "leg"]
     if leg not in legs:
         raise SpecError(f"'{leg}' is not a leg{suggestion(leg, legs)}")

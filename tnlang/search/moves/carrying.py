@@ -4,92 +4,75 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from tnlang.ir import Network
 from tnlang.model.blocks import Block, contract
 from tnlang.model.svd import leading_vectors
 from tnlang.model.tensor import Tensor
 from tnlang.model.unfolding import Groups, fold, others, size_of, unfold
+from tnlang.search.moves.move import Frozen
 from tnlang.transforms import moves
 
+# For each end of a bond, its array with a column for each slice and its other indices as rows.
+Slices = Mapping[str, np.ndarray]
+
 # New slices start this much smaller than the entries beside them.
-_PADDING_SCALE = 0.1
-
-
-class Slices(NamedTuple):
-    """A node's array with a column for each value of a bond, and its other indices as rows."""
-
-    rows: Sequence[str]
-    columns: np.ndarray
+_FAINT = 0.1
 
 
 def unfolded(tensor: Tensor, node: str, groups: Groups) -> np.ndarray:
     return unfold(tensor.network, node, tensor.arrays[node], groups)
 
 
-def summed_within(net: Network, nodes: Sequence[str]) -> set[str]:
-    """The bonds that have all their ends among some nodes."""
-    held = {index for node in nodes for index in net.node_by_name[node].indices}
-    return {i for i in held if net.index_by_name[i].kind != "leg" and {*net.ends[i]} <= {*nodes}}
+def block_of(tensor: Tensor, node: str) -> Block:
+    indices = tensor.network.node_by_name[node].indices
+    return Block(indices, unfolded(tensor, node, list(zip(indices))))
 
 
 def kind_of(ends: Sequence[str]) -> str:
     return "an edge" if len(ends) == 2 else "a hyperedge"
 
 
-def set_rank(old: Tensor, name: str, value: int, rng: np.random.Generator) -> Tensor:
-    """Drop the last slices of a rank or bond, or add small random ones."""
-    net = moves.set_rank(old.network, name, value)
-    arrays = dict(old.arrays)
-    for node in (node for node in net.nodes if node.name in arrays):
-        before = [old.network.extents[index] for index in node.indices]
-        after = [net.extents[index] for index in node.indices]
-        if before == after:
-            continue
-        kept = tuple([slice(min(lengths)) for lengths in zip(before, after, strict=True)])
-        array = old.arrays[node.name].reshape(before)
-        typical = np.linalg.norm(array) / math.sqrt(array.size)
-        padded = (_PADDING_SCALE * typical * rng.standard_normal(after)).astype(array.dtype)
-        padded[kept] = array[kept]
-        arrays[node.name] = padded.reshape(net.shape_of(node.axes))
-    return Tensor(net, arrays)
+def slices_of(tensor: Tensor, bond: str) -> Slices:
+    net = tensor.network
+    return {n: unfolded(tensor, n, [others(net, n, [bond]), [bond]]) for n in net.ends[bond]}
 
 
-def slices_of(tensor: Tensor, bond: str) -> dict[str, Slices]:
-    """The slices that each end of a bond has now."""
-    rows = {node: others(tensor.network, node, [bond]) for node in tensor.network.ends[bond]}
-    return {node: Slices(rows[node], unfolded(tensor, node, [rows[node], [bond]])) for node in rows}
-
-
-def with_slices(old: Tensor, bond: str, slices: Mapping[str, Slices]) -> Tensor:
+def with_slices(old: Tensor, bond: str, slices: Slices) -> Tensor:
     """Give a bond other slices at each of its ends."""
-    net = moves.set_rank(old.network, bond, next(iter(slices.values())).columns.shape[-1])
-    arrays = dict(old.arrays)
-    for node, (rows, columns) in slices.items():
-        arrays[node] = fold(net, node, columns, [rows, [bond]])
-    return Tensor(net, arrays)
+    net = moves.set_rank(old.network, bond, next(iter(slices.values())).shape[1])
+    new = {n: fold(net, n, slices[n], [others(net, n, [bond]), [bond]]) for n in slices}
+    return Tensor(net, old.arrays | new)
 
 
-def add_bond(old: Tensor, ends: Sequence[str]) -> tuple[Tensor, str]:
-    """Join nodes by an edge or hyperedge of rank one, which keeps the value. Also give its name."""
-    if len(ends) == 2:
-        net = moves.add_edge(old.network, ends[0], ends[1])
-    else:
-        net = moves.add_hyperedge(old.network, ends)
-    arrays = {**old.arrays, **{node: old.arrays[node][..., None] for node in ends}}
-    return Tensor(net, arrays), net.indices[-1].name
+def with_more(old: Tensor, bond: str, added: Slices) -> Tensor:
+    both = {node: np.hstack([own, added[node]]) for node, own in slices_of(old, bond).items()}
+    return with_slices(old, bond, both)
 
 
-def remove_edge(old: Tensor, bond: str) -> Tensor:
-    """Keep the first slice of a bond: at rank one, that is all of it."""
-    net = moves.remove_edge(old.network, bond)
-    arrays = dict(old.arrays)
-    for node, (rows, columns) in slices_of(old, bond).items():
-        arrays[node] = fold(net, node, columns[:, 0], [rows])
-    return Tensor(net, arrays)
+def faint_slices(tensor: Tensor, bond: str, count: int, rng: np.random.Generator) -> Slices:
+    """Random slices that are small beside those that a bond has."""
+    slices = {}
+    for node, own in slices_of(tensor, bond).items():
+        typical = np.linalg.norm(own) / math.sqrt(own.size)
+        slices[node] = (_FAINT * typical * rng.standard_normal((len(own), count))).astype(own.dtype)
+    return slices
+
+
+def raised(old: Tensor, bond: str, rng: np.random.Generator) -> Tensor:
+    return with_more(old, bond, faint_slices(old, bond, 1, rng))
+
+
+def joined(old: Tensor, ends: Sequence[str], frozen: Frozen) -> tuple[Tensor, str]:
+    """The tensor with a bond on just those nodes, and its name: if need be, an edge of rank one."""
+    net = old.network
+    if bonds := [bond for bond in frozen.free_bonds(net) if net.ends[bond] == list(ends)]:
+        return old, bonds[0]
+    net = moves.add_edge(net, ends[0], ends[1])
+    return Tensor(net, old.arrays | {n: old.arrays[n][..., None] for n in ends}), net.indices[
+        -1
+    ].name
 
 
 def fuse_bonds(old: Tensor, kept: str, gone: str) -> Tensor:
@@ -125,8 +108,7 @@ def split_node(
 def merge_nodes(old: Tensor, first: str, second: str) -> Tensor:
     """Contract two nodes, which keeps the value."""
     net = moves.merge_nodes(old.network, first, second)
-    held = {node: old.network.node_by_name[node].indices for node in (first, second)}
-    pair = [Block(held[node], unfolded(old, node, list(zip(held[node])))) for node in held]
+    pair = [block_of(old, first), block_of(old, second)]
     merged = net.node_by_name[first].indices
     arrays = {name: array for name, array in old.arrays.items() if name != second}
     return Tensor(net, arrays | {first: fold(net, first, contract(pair, merged), [merged])})

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import itertools
 
-import numpy as np
-
 from tnlang.model.gauges import balanced_along
 from tnlang.model.tensor import Tensor
-from tnlang.model.unfolding import others, size_of
+from tnlang.model.unfolding import size_of
 from tnlang.search.moves import carrying
 from tnlang.search.moves.move import Frozen
-from tnlang.search.tuning import TUNING
+from tnlang.transforms.moves import remove_edge
 
 
 def tidied(tensor: Tensor, frozen: Frozen) -> Tensor:
@@ -19,7 +17,8 @@ def tidied(tensor: Tensor, frozen: Frozen) -> Tensor:
     net, seen = tensor.network, dict[tuple[str, ...], str]()
     for bond in frozen.free_bonds(net):
         if net.extents[bond] == 1:
-            tensor = carrying.remove_edge(tensor, bond)
+            cut = remove_edge(tensor.network, bond)
+            tensor = Tensor(cut, {n: a.reshape(cut.inputs[n]) for n, a in tensor.arrays.items()})
         elif (parallel := seen.setdefault(tuple(net.ends[bond]), bond)) != bond:
             tensor = carrying.fuse_bonds(tensor, parallel, bond)
     return tensor
@@ -42,23 +41,11 @@ def merged_where_free(tensor: Tensor, frozen: Frozen) -> Tensor:
 
 def _merging_saves(tensor: Tensor, frozen: Frozen, pair: tuple[str, str]) -> int:
     net = tensor.network
-    summed = carrying.summed_within(net, pair)
-    if summed & frozen.bonds:
-        return 0
-    left = {index for node in pair for index in others(net, node, summed)}
-    return sum([tensor.arrays[node].size for node in pair]) - size_of(net, left)
+    held = {index for node in pair for index in net.node_by_name[node].indices}
+    summed = {i for i in held if net.index_by_name[i].kind != "leg" and {*net.ends[i]} <= {*pair}}
+    saved = sum([tensor.arrays[node].size for node in pair]) - size_of(net, held - summed)
+    return 0 if summed & frozen.bonds else saved
 
 
 def balanced(tensor: Tensor, frozen: Frozen) -> Tensor:
     return balanced_along(tensor, frozen.free_bonds(tensor.network))
-
-
-def shaken(tensor: Tensor, frozen: Frozen, rng: np.random.Generator) -> Tensor:
-    """With so much noise on the arrays that a fit finds another minimum, though one nearby."""
-    arrays = balanced(tensor, frozen).arrays
-    for name in frozen.free_nodes(tensor.network):
-        typical = np.sqrt(np.mean(abs(arrays[name]) ** 2))
-        arrays[name] = arrays[name] + TUNING.shake * typical * rng.standard_normal(
-            arrays[name].shape
-        )
-    return Tensor(tensor.network, arrays)

@@ -6,114 +6,118 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.driver import Fit
 from tnlang.fitting.starts import random_start
+from tnlang.fitting.stopping import EXACT
 from tnlang.ir import Network
+from tnlang.model.rounding import ROUNDING
 from tnlang.search.cuts import cut_ranks
 from tnlang.search.goal import Goal
-from tnlang.search.moves.growing import Site
-from tnlang.search.moves.move import Frozen
 from tnlang.search.padding import is_plain_array, padded_shape
-from tnlang.search.run import Branch, Run
+from tnlang.search.run import Run
 from tnlang.search.strategies import seeds
+from tnlang.search.strategies.copies import compress_known, is_known, is_smoothed
 from tnlang.search.strategies.explaining import explain
 from tnlang.search.strategies.factoring import even_factorings, factored, sharp_factoring
-from tnlang.search.strategies.floor import floor_by_fitting, floor_of_array
-from tnlang.search.strategies.settling import Sites, all_sites, annealed, bond_sites, grow, settle
-from tnlang.search.strategies.smoothing import is_smoothed
-from tnlang.search.strategies.trees import Trees
-from tnlang.search.strategies.walking import walk
+from tnlang.search.strategies.floor import floor_of_array, floor_stages
+from tnlang.search.strategies.ranks import move_each
+from tnlang.search.strategies.settling import all_sites, bond_sites, polished, settle, walk
+from tnlang.search.strategies.trees import tree_for_goal
 from tnlang.search.tuning import TUNING
 
 
-def auto(run: Run, spec: Network, start: Fit | None, may_factor: bool) -> None:
+def auto(
+    run: Run, spec: Network, may_factor: bool, start: Fit | None = None, may_pad: bool = False
+) -> None:
     """Search over the legs of `spec`. `start` is the spec itself, fitted, if a person wrote it."""
-    goal, run.effort = run.task.goal, run.spent + _effort_for(spec)
-    # The spec goes first, so that it is not rewritten for a model that is merely as good.
-    own = [] if start is None else [_settled_spec(run, _with_factored_legs(start, may_factor))]
-    if any(run.task.frozen):
-        models, nets = own, list[Network]()
-    elif is_plain_array(run.task.objective):
-        models, nets = _seeds_of_array(run, spec, may_factor, may_pad=start is None)
-    else:
-        models = sorted(floor_by_fitting(run, spec, may_factor), key=goal.promise)[:2] or [run.best]
-        _keep_effort_after_floor(run, spec)
-        nets = [spec, *[factored(spec, each) for each in even_factorings(spec) * may_factor]]
-    if not models or is_smoothed(run.best):
-        return
-
-    # The first branch shows how many others are affordable.
-    settled: list[Branch] = [partial(_settled, model, run.best.parameters) for model in models]
-    first, *others = _from_scratch(run, nets) + settled
-    before = run.spent
-    ends = run.branch_out([first], (run.effort - run.spent) / 2)
-    left = run.effort - run.spent
-    count = max(1, int(TUNING.stage_share * left / max(run.spent - before, 1)))
-    others = others[: -len(models)][:count] + others[-len(models) :]
-    ends += run.branch_out(others, left / max(len(others) - 1, 2))
-    walk(run, min(own + ends, key=goal.promise))
-    # Effort limits the hunt for a better model, but not the way to a first one that will do.
-    if goal.has_tol and not goal.is_reached(run.best):
-        run.effort = math.inf
-        settle(run, run.best, goal)
+    goal, share = run.task.goal, math.prod(spec.shape) / TUNING.usual_entries
+    effort = TUNING.effort * min(max(math.sqrt(share), 0.05), 1)
+    models, is_array = [], is_plain_array(run.task.objective)
+    if start is not None:  # it goes first, so that it is not rewritten for one merely as good
+        own = partial(settle, model=_with_factored_legs(start, may_factor), goal=goal)
+        ends = run.branch_out([partial(own, sites=bond_sites), own], effort / 5)
+        models.append(min(ends, key=goal.rank))
+    if is_free := not any(run.task.frozen):
+        legs = (spec, may_factor, effort)
+        models += _of_array(run, *legs, may_pad) if is_array else _by_fitting(run, *legs)
+    may_copy = is_free and not is_array
+    if models and not is_smoothed(run.best) and not (may_copy and is_known(run)):
+        run.effort = run.spent + effort / 2
+        walk(run, min(models, key=goal.promise))
+        # Effort limits the hunt for a better model, but not the way to a first one that will do.
+        if goal.has_tol and not goal.is_reached(run.best):
+            run.effort = math.inf
+            settle(run, run.best, goal)
+    if may_copy and is_known(run):
+        compress_known(run, partial(auto, spec=spec, may_factor=may_factor))
 
 
-def _effort_for(spec: Network) -> float:
-    share = min(math.prod(spec.shape) / TUNING.usual_entries, 1)
-    return TUNING.effort * max(math.sqrt(share), 0.05)
+def among_formats(run: Run, spec: Network) -> None:
+    """For objectives that allow no SVD: the best format, with each of its bonds tuned."""
+    for stage in [*floor_stages(run.task.objective, spec, may_factor=False), _with_tuned_bonds]:
+        run.effort = run.spent + TUNING.effort / 4
+        stage(run)
 
 
-def _keep_effort_after_floor(run: Run, spec: Network) -> None:
-    """On large or incomplete data, the fixed formats alone can take it all."""
-    run.effort = max(run.effort, run.spent + TUNING.share_after_floor * _effort_for(spec))
+def _with_tuned_bonds(run: Run) -> None:
+    bonds = run.task.frozen.free_bonds(run.best.network)
+    move_each(run, run.best, {bond: [bond] for bond in bonds})
 
 
-def _settled_spec(run: Run, start: Fit) -> Fit:
-    """The author's network at the goal, by its own bonds alone unless others do better."""
-    goal, own = run.task.goal, partial(_among, bond_sites(run.task.frozen, start.network))
-    branches = [partial(settle, model=start, goal=goal, sites=sites) for sites in (own, all_sites)]
-    return min(run.branch_out(branches, (run.effort - run.spent) / 5), key=goal.rank)
+def _by_fitting(run: Run, spec: Network, may_factor: bool, effort: float) -> list[Fit]:
+    """Incomplete data grow a graph first, since an exact model spares the formats' ladders."""
+    goal, fits = run.task.goal, list[Fit]()
+    stages = floor_stages(run.task.objective, spec, may_factor)
+    if not is_smoothed(run.best):
+        stages.insert(0 if goal.is_validated else len(stages), partial(_grown, seeds.graph(spec)))
+    if goal.is_lossy and may_factor and (factorings := even_factorings(spec)):
+        stages.append(partial(_grown, seeds.lattice(factored(spec, factorings[0]))))
+    for stage in stages:
+        run.effort = run.spent + effort / 5
+        fits += filter(None, [stage(run)])
+        if is_known(run):
+            return []
+    best = [] if is_smoothed(run.best) else sorted(fits, key=goal.promise)[:2]
+    return run.branch_out([partial(_settled, fit) for fit in best], effort / 5)
 
 
-def _seeds_of_array(
-    run: Run, spec: Network, may_factor: bool, may_pad: bool
-) -> tuple[list[Fit], list[Network]]:
-    """Models to improve and legs to grow new ones over; or neither, if nothing promises a gain."""
-    trees, goal = Trees(run, spec), run.task.goal
-    whole, best = floor_of_array(run, spec, trees)
-    _keep_effort_after_floor(run, spec)
-    finer = _finer_trees(run, spec, trees.threshold, whole, may_pad) if may_factor else {}
+def _of_array(run: Run, spec: Network, may_factor: bool, effort: float, may_pad: bool) -> list[Fit]:
+    """Models to walk on from; or none, if nothing promises a gain."""
+    goal, whole = run.task.goal, tree_for_goal(run, spec, "the best tree")
+    assert whole is not None
+    finer = _finer_trees(run, spec, whole, may_pad) if may_factor else {}
     if len(seeds.long_legs(spec)) <= 2 and not finer:  # the SVD is the best that a matrix can have
-        return [], []
-    if goal.is_lossy and TUNING.detour * run.best.parameters < best.parameters:
-        # Factoring has shown that there is much to gain, and a large model is slow to grow.
-        times = min(run.best.parameters / TUNING.usual_parameters, TUNING.most_times_effort)
-        run.effort = max(run.effort, times * _effort_for(spec))
-    models = [_with_factored_legs(best, may_factor)]
+        return []
+    models = [_with_factored_legs(floor_of_array(run, spec, whole), may_factor)]
     models += sorted(finer.values(), key=goal.promise)[:1]
-    run.task = replace(run.task, cuts=cut_ranks(trees.spectra, spec, goal.tol))
-    if run.task.cuts is not None and run.task.cuts.is_telling:
-        graphs, is_explained = explain(run, spec, run.task.cuts)
-        models = [] if is_explained else models + graphs
-    return models, list(finer) or [spec]
+    run.effort, cuts = run.spent + effort, cut_ranks(run.task.array_over(spec), spec, goal.tol)
+    if cuts is not None and cuts.is_telling:
+        graphs, is_explained = explain(run, spec, cuts)
+        if is_explained:
+            return []
+        models += graphs
+    elif not finer and goal.tol >= EXACT and whole.error < ROUNDING:
+        # The tree is the array, and sweeps on it need not read every entry.
+        run.task = replace(run.task, objective=replace(run.task.objective, data=ModelData([whole])))
+    first, *later = map(seeds.lattice if goal.is_lossy else seeds.graph, finer or [spec])
+    # The first lattice is seen through, and shows whether the others are affordable.
+    ends = run.branch_out([partial(_grown, first)], effort * (2 if goal.is_lossy else 0.5))
+    branches = [partial(_grown, net) for net in later if run.may_go_on]
+    return ends + run.branch_out(branches + [partial(_settled, fit) for fit in models], effort / 3)
 
 
-def _finer_trees(
-    run: Run, spec: Network, threshold: float, whole: Fit, may_pad: bool
-) -> dict[Network, Fit]:
+def _finer_trees(run: Run, spec: Network, whole: Fit, may_pad: bool) -> dict[Network, Fit]:
     """The factorings whose best tree keeps the factors apart, and is about as good as `whole`."""
-    level, array = Goal(max(whole.error, run.task.goal.tol)), run.task.objective.data.dense
-    assert array is not None
+    level, found = Goal(max(whole.error, run.task.goal.tol)), {}
+    # Loops gain much on a tree, but most matrices that have no better one are best left whole.
+    margin = TUNING.detour if run.task.goal.is_lossy and len(spec.shape) > 2 else TUNING.contending
     longer = seeds.of_shape(padded_shape(spec.shape)) if may_pad else spec
-    even = [factored(longer, factoring) for factoring in even_factorings(longer)]
-    sharp, found = sharp_factoring(spec, array, level.tol), {}
-    most = TUNING.contending**2 * whole.parameters
-    for nets in (even, [factored(spec, sharp)] if sharp else []):
-        for net in nets:
-            tree = Trees(run, net, threshold).for_goal("the best tree", most)
-            if tree is None or level.size_needed(tree) > TUNING.contending * level.size_needed(
-                whole
-            ):
+    sharp = sharp_factoring(spec, run.task.array_over(spec), level.tol)
+    for legs, factorings in ((longer, even_factorings(longer)), (spec, filter(None, [sharp]))):
+        for net in map(partial(factored, legs), factorings):
+            tree = tree_for_goal(run, net, "the best tree", margin * whole.parameters)
+            if not tree or level.size_needed(tree) > margin * level.size_needed(whole):
                 break  # other grains would do no better
             if any(len({tree.network.ends[leg][0] for leg in axis}) > 1 for axis in net.output):
                 found[net] = tree
@@ -126,37 +130,19 @@ def _with_factored_legs(model: Fit, may_factor: bool) -> Fit:
     return replace(model, network=factored(model.network, factorings[-1])) if factorings else model
 
 
-def _from_scratch(run: Run, nets: list[Network]) -> list[Branch]:
-    """Lattices over some sets of legs, and rank one over the first, as far as they could win."""
-    goal, data = run.task.goal, run.task.objective.data
-    size = goal.size_needed(run.best) if data.is_complete else data.observations / 2
-    most = min(TUNING.detour * size, goal.budget)
-    starts: dict[Network, tuple[str, Sites]] = {
-        seeds.lattice(net, has_hub): ("a lattice", bond_sites)
-        for net in nets
-        for has_hub in (False, goal.is_lossy)
-        if len(seeds.long_legs(net)) > 2
-    }
-    if nets and not goal.is_lossy:
-        starts[seeds.graph(nets[0])] = "rank one", all_sites
-    small = [net for net in starts if (net.num_parameters or 0) <= most]
-    return [partial(_grown, net, *starts[net], goal.capped(most)) for net in small]
-
-
-def _grown(net: Network, name: str, sites: Sites, goal: Goal, run: Run) -> Fit:
-    if not run.task.goal.is_lossy:
-        return settle(run, run.record(run.fit_afresh(net, f"start from {name}")), goal, sites)
+def _grown(net: Network, run: Run) -> Fit:
+    """A lattice keeps its graph while it grows. Rank one may take any."""
+    goal = run.task.goal.capped(TUNING.detour * run.size_to_beat)
+    if (net.num_parameters or 0) > goal.budget:
+        return run.best
+    is_lattice = bool(run.task.frozen.free_bonds(net))
+    change = "start from a lattice" if is_lattice else "start from rank one"
     start = random_start(run.task.objective_for(net), net, run.rng)
-    model = run.record(run.fit(start, f"start from {name}", TUNING.quenching._replace(sweeps=5)))
-    model = grow(run, model, replace(goal, tol=TUNING.aim * goal.tol), sites)
-    return settle(run, annealed(run, model), goal, sites)
+    model = run.record(run.fit(start, change, TUNING.far))
+    return polished(run, model, goal, TUNING.aim, bond_sites if is_lattice else all_sites)
 
 
-def _settled(model: Fit, size_of_best: int, run: Run) -> Fit:
-    """A small graph that misses an exact goal may have to grow far before it can shrink again."""
-    most = max(TUNING.detour * model.parameters, size_of_best * run.task.goal.is_exact)
-    return settle(run, model, run.task.goal.capped(most))
-
-
-def _among(sites: list[Site], _: Frozen, net: Network) -> list[Site]:
-    return [site for site in sites if all(node in net.node_by_name for node in site)]
+def _settled(model: Fit, run: Run) -> Fit:
+    """A model that is far behind is left as it is."""
+    goal = run.task.goal.capped(TUNING.detour * run.size_to_beat)
+    return model if model.parameters > goal.budget else settle(run, model, goal)

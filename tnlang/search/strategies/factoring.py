@@ -10,7 +10,7 @@ import numpy as np
 
 from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
-from tnlang.search.spectra import cut_cost, rank_within, tails
+from tnlang.search.spectra import Spectra, cut_cost, rank_within
 from tnlang.search.tuning import TUNING
 from tnlang.transforms.moves import factor_leg
 
@@ -65,35 +65,25 @@ def sharp_factoring(net: Network, tensor: np.ndarray, tol: float) -> Factoring:
     This finds periods and Kronecker products, whose factors need not be even. It is empty if no
     such cut loses most of its rank.
     """
-    legs = legs_of(net)
-    tensor = tensor.reshape([net.extents[leg] for leg in legs])
-    periods = [[d for d in range(2, n // 2 + 1) if n % d == 0] for n in tensor.shape]
-    cuts = [
-        dict(zip(axes, fast, strict=True))
-        for count in (1, 2)
-        for axes in itertools.combinations(range(len(legs)), count)
-        for fast in itertools.product(*(periods[axis] for axis in axes))
+    sizes, size = {leg: net.extents[leg] for leg in legs_of(net)}, tensor.size
+    periods = {leg: [d for d in range(2, n // 2 + 1) if n % d == 0] for leg, n in sizes.items()}
+    cuts: list[Factoring] = [
+        {leg: (sizes[leg] // period, period) for leg, period in zip(legs, fast, strict=True)}
+        for legs in [*itertools.combinations(sizes, 1), *itertools.combinations(sizes, 2)]
+        for fast in itertools.product(*map(periods.__getitem__, legs))
     ]
 
-    def shorter_side(cut: dict[int, int]) -> int:
-        return min(math.prod(cut.values()), tensor.size // math.prod(cut.values()))
+    def shorter_side(cut: Factoring) -> int:
+        rows = math.prod([period for _, period in cut.values()])
+        return min(rows, size // rows)
 
-    best, least, effort = {}, 0.1, 0.0
+    best, least, effort = Factoring(), 0.1, 0.0
     for cut in sorted(cuts, key=shorter_side):
-        effort += cut_cost(tensor.size, shorter_side(cut))
-        if effort > TUNING.spectra_effort:
+        if (effort := effort + cut_cost(size, shorter_side(cut))) > TUNING.spectra_effort:
             break
-        share = rank_within(tails(_fast_parts(tensor, cut), tol), tol**2) / shorter_side(cut)
-        if share < least:
+        axes = [(n, length) for leg in sizes for n, length in enumerate(cut.get(leg, [sizes[leg]]))]
+        spectra = Spectra(tensor.reshape([length for _, length in axes]), tol)
+        errors = spectra.tails(sum([is_fast << axis for axis, (is_fast, _) in enumerate(axes)]))
+        if (share := rank_within(errors, tol**2) / shorter_side(cut)) < least:
             best, least = cut, share
-    return {legs[axis]: (tensor.shape[axis] // fast, fast) for axis, fast in best.items()}
-
-
-def _fast_parts(tensor: np.ndarray, cut: dict[int, int]) -> np.ndarray:
-    """The unfolding whose rows are the fast parts of some axes."""
-    shape, rows = [], []
-    for axis, length in enumerate(tensor.shape):
-        shape += [length // cut[axis], cut[axis]] if axis in cut else [length]
-        rows += [len(shape) - 1] if axis in cut else []
-    separate = np.moveaxis(tensor.reshape(shape), rows, range(len(rows)))
-    return separate.reshape(1, math.prod(cut.values()), -1)
+    return best

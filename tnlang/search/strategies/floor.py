@@ -3,85 +3,74 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 from tnlang.fitting.data.model import ModelData
 from tnlang.fitting.data.samples import SamplesData
 from tnlang.fitting.driver import Fit
+from tnlang.fitting.objective import Objective
 from tnlang.ir import Network
-from tnlang.model.simple_form import legs_of
+from tnlang.model.rounding import rounded
+from tnlang.model.simple_form import is_tree, legs_of
+from tnlang.model.tensor import Tensor
 from tnlang.search.run import Run
 from tnlang.search.strategies import seeds
 from tnlang.search.strategies.factoring import even_factorings, factored
 from tnlang.search.strategies.ranks import best_rank
 from tnlang.search.strategies.settling import annealed, shrink
-from tnlang.search.strategies.smoothing import is_smoothed
-from tnlang.search.strategies.trees import Trees, trimmed
+from tnlang.search.strategies.trees import tree_for_goal, trimmed
 from tnlang.search.tuning import TUNING
 
-_MOST_AXES_OF_A_CORE, _MOST_DENSE = 12, 3000
+Stage = Callable[[Run], Fit | None]
+
+_MOST_AXES_OF_A_CORE, _MOST_DENSE = 8, 3000
 
 
-def size_to_beat(run: Run) -> float:
-    """No larger model can be the answer."""
-    goal = run.task.goal
-    return run.best.parameters if goal.is_reached(run.best) else goal.budget
+def floor_of_array(run: Run, spec: Network, tree: Fit) -> Fit:
+    """The best of a tree and the formats: by SVDs, with a rank for each edge, and by fits."""
+    if len(seeds.long_legs(spec)) <= 2:
+        return tree
+    goal, most = run.task.goal, TUNING.detour * run.size_to_beat
+    fits = [tree, tree_for_goal(run, spec, "a Tucker core", most)]
+    fits += [tree_for_goal(run, spec, "a train", most)]
+    fits += [stage(run) for stage in floor_stages(run.task.objective, spec, may_factor=False)]
+    if goal.is_lossy:
+        return min([annealed(run, fit) for fit in fits if fit], key=goal.promise)
+    # A start that was stuck can make the rank of a CP seem too low.
+    best = min(filter(None, fits), key=goal.rank)
+    return best if is_tree(best.network) else shrink(run, best, goal)
 
 
-def floor_of_array(run: Run, spec: Network, trees: Trees) -> tuple[Fit, Fit]:
-    """The best tree, and the best of it and the formats. CP starts at the size to beat."""
-    goal, order = run.task.goal, len(legs_of(spec))
-    tree = trees.for_goal("a train" if order == 2 else "the best tree")
-    assert tree is not None
-    fits: list[Fit | None] = [tree]
-    if order > 2:
-        for kind in ("a Tucker core", "a train"):
-            fits.append(trees.for_goal(kind, 2 * TUNING.detour * size_to_beat(run)))
-    if len(seeds.long_legs(spec)) > 2:
-        most = min(size_to_beat(run), math.prod(spec.shape))
-        if cp := best_rank(run, "CP", partial(seeds.cp, spec), most, from_top=True):
-            # A start that was stuck can make an exact rank seem too low.
-            fits.append(shrink(run, cp, goal) if goal.is_exact else cp)
-    best = sorted(filter(None, fits), key=goal.promise)[:2]
-    if goal.is_lossy and order > 2:
-        best = [annealed(run, fit) for fit in best]
-    return tree, min(best, key=goal.promise)
+def floor_stages(objective: Objective, spec: Network, may_factor: bool) -> list[Stage]:
+    """The given model or a dense node, and each format with the best rank for all its bonds."""
+    data, order = objective.data, len(seeds.long_legs(spec))
 
+    def ladder(name: str, family: Callable[[Network, int], Network], legs: Network = spec) -> Stage:
+        most = data.observations * (1 if data.is_complete else 2)
+        return partial(best_rank, name=name, network_at=partial(family, legs), most=most)
 
-def floor_by_fitting(run: Run, spec: Network, may_factor: bool) -> list[Fit]:
-    """Each format at its best rank, after the given model if that is what the data are."""
-    order, data = len(seeds.long_legs(spec)), run.task.objective.data
-    fits = _given(run, data, spec, may_factor) if isinstance(data, ModelData) else []
-    formats = {"CP": partial(seeds.cp, spec)} if order > 1 else {}
-    if order > 2:
-        formats["a train"] = partial(seeds.train, spec)
-    if 2 < order <= _MOST_AXES_OF_A_CORE:
-        formats["a Tucker core"] = partial(seeds.tucker, spec)
+    stages = [ladder("CP", seeds.cp)] * (order > 1) + [ladder("a train", seeds.train)] * (order > 2)
+    stages += [ladder("a Tucker core", seeds.tucker)] * (2 < order <= _MOST_AXES_OF_A_CORE)
     if may_factor and (factorings := even_factorings(spec)):
-        finest = factored(spec, max(factorings, key=lambda each: sum(map(len, each.values()))))
         # It is by far the smallest where it suits whole data, and then spares the others.
-        train = {"a train of factors": partial(seeds.interleaved, finest)}
-        formats = train | formats if data.is_complete else formats | train
-    is_small = math.prod(spec.shape) <= min(run.task.goal.budget, _MOST_DENSE)
-    if isinstance(data, SamplesData) and is_small:
-        fits.append(run.record(run.fit_afresh(seeds.dense(spec), "fit a dense node")))
-    is_persistent = run.task.goal.is_validated and not is_smoothed(run.best)
-    for name, network_at in formats.items():
-        if run.is_late:
-            break
-        is_bounded = size_to_beat(run) < math.inf and run.task.objective.held_out is None
-        most = min(size_to_beat(run), data.observations * (1 if data.is_complete else 2))
-        whole, run.effort = run.effort, run.spent + run.effort / 4
-        fit = best_rank(run, name, network_at, most, is_bounded, is_persistent)
-        run.effort = whole
-        fits += [fit] if fit else []
-    return fits
+        train = ladder("a train of factors", seeds.interleaved, factored(spec, factorings[0]))
+        stages.insert(0 if data.is_complete else len(stages), train)
+    if isinstance(data, ModelData) and objective.is_plain:
+        stages.insert(0, partial(_given, data.terms[0], spec, may_factor))
+    if isinstance(data, SamplesData) and math.prod(spec.shape) <= _MOST_DENSE:
+        stages.insert(0, partial(_dense, spec))
+    return stages
 
 
-def _given(run: Run, data: ModelData, spec: Network, may_factor: bool) -> list[Fit]:
+def _dense(spec: Network, run: Run) -> Fit:
+    return run.record(run.fit_afresh(seeds.dense(spec), "fit a dense node"))
+
+
+def _given(model: Tensor, spec: Network, may_factor: bool, run: Run) -> Fit | None:
     """The model to recompress, rounded, if its legs are the spec's or may be their factors."""
-    given = data.terms[0]
-    lengths = [[net.extents[leg] for leg in legs_of(net)] for net in (given.network, spec)]
+    lengths = [[net.extents[leg] for leg in legs_of(net)] for net in (model.network, spec)]
     if lengths[0] != lengths[1] and not (may_factor and 1 not in lengths[0]):
-        return []
-    return [trimmed(run, run.record(run.judge(given, "start from the given model")))]
+        return None
+    model = rounded(model, 0, None)[0] if is_tree(model.network) else model
+    return trimmed(run, run.record(run.judge(model, "start from the given model")))

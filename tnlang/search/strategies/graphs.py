@@ -23,7 +23,7 @@ _STEPS_UPHILL, _MOST_STEPS, _KEPT_PER_STEP = 4, 60, 10
 class Graphs:
     def __init__(self, cuts: CutRanks, rng: np.random.Generator) -> None:
         order, self._cuts, self._rng = len(cuts.legs), cuts, rng
-        self.work, self._met = 0.0, dict[bytes, tuple[float, float, np.ndarray]]()
+        self._met = dict[bytes, tuple[float, float, np.ndarray]]()
         self._sites = [site for n in (2, 3, 4) for site in itertools.combinations(range(order), n)]
         self._number = {frozenset(site): number for number, site in enumerate(self._sites)}
         self._holds = np.array([[leg in site for leg in range(order)] for site in self._sites], "f")
@@ -44,7 +44,6 @@ class Graphs:
 
     def proposals(self, spec: Network, descents: int, count: int) -> dict[Network, float]:
         """The best graphs met after some more descents, in order, each with its mismatch."""
-        self.work = 0.0
         for number in range(descents):
             ranks = self._ring() if number % 2 else self._likeliest_edges(0.25 * bool(self._met))
             if number % 4 < 3:  # junctions explain much at once, and can mislead a first descent
@@ -64,7 +63,6 @@ class Graphs:
         junctions = (graphs.astype("f") ** 4 * (graphs > 1)) @ (self._degrees == 4)
         size = np.exp(logs @ self._holds + self._cuts.leg_sizes).sum(axis=1) + junctions
         surprise = logs @ ((self._degrees - 1) * (1 - self._affinities))
-        self.work += 3e5 + 12 * len(graphs) * len(self._crossings)
         weight = max(2, _LEAST_EVIDENCE / len(self._crossings))  # few legs have few cuts to tell
         return weight * mismatch + np.log(size) + surprise, mismatch / len(self._crossings)
 
@@ -121,9 +119,7 @@ class Graphs:
         while left:
             tour.append(left.pop(int(information[tour[-1], left].argmax())))
         edges = [self._number[frozenset(pair)] for pair in itertools.pairwise([*tour, tour[0]])]
-        return 1 + self._units[edges].sum(axis=0, dtype=np.int32) * np.int32(
-            self._rng.integers(1, 4)
-        )
+        return 1 + self._units[edges].sum(axis=0, dtype=np.int32) * int(self._rng.integers(1, 4))
 
     def _renumbered(self, legs: dict[int, int]) -> list[int]:
         return [self._number[frozenset(legs.get(leg, leg) for leg in site)] for site in self._sites]

@@ -33,9 +33,7 @@ def greedy(run: Run, model: Fit) -> None:
 
 
 def _incremented(run: Run, model: Tensor, first: str, second: str) -> tuple[Tensor, str]:
-    net = model.network
-    edges = [b for b in run.task.frozen.free_bonds(net) if net.ends[b] == [first, second]]
-    joined, edge = (model, edges[0]) if edges else carrying.add_bond(model, [first, second])
+    joined, edge = carrying.joined(model, [first, second], run.task.frozen)
     rank = joined.network.extents[edge] + 1
-    change = f"grow an edge to rank {rank}" if edges else "add an edge"
-    return carrying.set_rank(joined, edge, rank, run.rng), change
+    change = f"grow an edge to rank {rank}" if joined is model else "add an edge"
+    return carrying.raised(joined, edge, run.rng), change

@@ -61,31 +61,29 @@ def tucker(net: Network, rank: int) -> Network:
     return result
 
 
-def lattice(net: Network, has_hub: bool = False) -> Network:
-    """A ring of the coarsest factors of all axes, with a chain of finer ones hanging from each.
+def lattice(net: Network) -> Network:
+    """A hyperedge on the coarsest factors of all axes, with the finer ones hanging from it.
 
-    Rungs join the chains of the two axes that are most alike in length: for an image, its rows
-    and columns.
-    With `has_hub`, one hyperedge takes the place of the ring, or of the second square of rungs.
+    The two axes that are most alike in length, such as an image's rows and columns, go down
+    together: each factor shares a hyperedge with both of the next level. The others are chains.
+    With fewer than two factored axes, there are no bonds.
     """
     legs = long_legs(net)
     chains = [[legs.index(leg) for leg in axis if leg in legs] for axis in net.output]
-    ring = [chain[0] for chain in chains if chain]
-    hub = ring if has_hub and len(ring) > 2 else []
-    pairs: list[Sequence[int]] = (
-        [hub] if hub else [*itertools.pairwise(ring + ring[:1] * (len(ring) > 2))]
-    )
-    pairs += [pair for chain in chains for pair in itertools.pairwise(chain)]
     factored_axes = [axis for axis, chain in enumerate(chains) if len(chain) > 1]
-    if len(factored_axes) > 1:
-        first, second = min(
-            itertools.combinations(factored_axes, 2),
-            key=lambda axes: abs(math.log(net.shape[axes[0]] / net.shape[axes[1]])),
-        )
-        rungs = list(zip(chains[first][1:], chains[second][1:], strict=False))
-        is_square = has_hub and not hub and len(rungs) > 1
-        pairs += [sorted(rungs[0] + rungs[1]), *rungs[2:]] if is_square else rungs
-    return graph(net, [(pair, 2) for pair in pairs])
+    if len(factored_axes) < 2:
+        return graph(net)
+    pair = min(
+        itertools.combinations(factored_axes, 2),
+        key=lambda axes: abs(math.log(net.shape[axes[0]] / net.shape[axes[1]])),
+    )
+    levels = list(zip(chains[pair[0]], chains[pair[1]], strict=False))
+    top = tuple([chain[0] for chain in chains if chain])
+    bonds = [top, top + levels[1]]
+    bonds += [(node, *lower) for upper, lower in itertools.pairwise(levels) for node in upper]
+    for axis, chain in enumerate(chains):
+        bonds += itertools.pairwise(chain[len(levels) - 1 :] if axis in pair else chain)
+    return graph(net, [(ends, 2) for ends in bonds])
 
 
 def _joined(

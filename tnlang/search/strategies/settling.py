@@ -1,4 +1,4 @@
-"""The loops that grow a model towards a goal, and shrink it while the goal holds."""
+"""The loops that grow a model towards a goal, shrink it while the goal holds, and walk on."""
 
 from __future__ import annotations
 
@@ -15,14 +15,7 @@ from tnlang.search.moves.growing import Site, increments
 from tnlang.search.moves.move import Frozen, Move
 from tnlang.search.moves.splitting import splits
 from tnlang.search.moves.tidying import balanced, merged_where_free, tidied
-from tnlang.search.moves.truncating import (
-    Truncations,
-    one_slice_less,
-    trimmed_ranks,
-    truncated,
-    truncations_of,
-)
-from tnlang.search.moves.whitening import Metric
+from tnlang.search.moves.truncating import Cuts, cuts_of, one_slice_less, trimmed_ranks, truncated
 from tnlang.search.run import Run, labelled
 from tnlang.search.tuning import TUNING
 
@@ -44,7 +37,7 @@ def all_sites(frozen: Frozen, net: Network) -> list[Site]:
     return list(dict.fromkeys([*pairs, *bond_sites(frozen, net)]))
 
 
-def refitted(run: Run, tensor: Tensor, change: str, goal: Goal, is_near: bool = False) -> Fit:
+def _refitted(run: Run, tensor: Tensor, change: str, goal: Goal, is_near: bool = False) -> Fit:
     """A fit after a move: short on the way to the goal, and longer near it."""
     start, schedule = balanced(tidied(tensor, run.task.frozen), run.task.frozen), TUNING.far
     if is_near:
@@ -59,28 +52,66 @@ def annealed(run: Run, model: Fit) -> Fit:
     return min(refit, model, key=lambda each: (run.task.goal.rank(each), each.error))
 
 
+def polished(run: Run, model: Fit, goal: Goal, aim: float, sites: Sites) -> Fit:
+    """Settle a model. A compression grows to `aim` times the error, and annealing does the rest.
+
+    It may end on a model that just misses the goal, if that is the better one to go on from.
+    """
+    if not run.task.goal.is_lossy:
+        return settle(run, model, goal, sites)
+    aimed = replace(goal, tol=aim * goal.tol)
+    model = _grow(run, model, aimed, sites)
+    if aimed.size_needed(model) > goal.size_needed(run.best):
+        return model
+    model = annealed(run, model)
+    return min(settle(run, model, goal, sites), model, key=run.task.goal.promise)
+
+
 def settle(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
     """Bring a model to the edge of the goal, from either side."""
-    grown = grow(run, model, goal, sites)
+    grown = _grow(run, model, goal, sites)
     smaller = shrink(run, grown, goal)
     has_room = smaller is not grown and not goal.is_reached(smaller)
-    return grow(run, smaller, goal, sites) if has_room else smaller
+    return _grow(run, smaller, goal, sites) if has_room else smaller
 
 
-def grow(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
+def walk(run: Run, model: Fit) -> None:
+    """Cut or split at random and make up for it elsewhere, until many tries in a row fail."""
+    goal, failures = run.task.goal, 0
+    patience = TUNING.walk_patience if goal.is_lossy else TUNING.exact_walk_patience
+    while failures < patience and run.may_go_on:
+        start = balanced(model, run.task.frozen)
+        if not (moves := _decrements(run, start)[1]):
+            return
+        move = moves[(run.rng.geometric(TUNING.greed) - 1) % len(moves)]
+        damaged = run.record(_refitted(run, move.apply(start), move.change, goal, is_near=True))
+        is_open = goal.is_exact or run.rng.random() < TUNING.new_edge_share
+        sites = partial(_elsewhere, tuple(move.nodes), all_sites if is_open else bond_sites)
+        most = (1 + TUNING.size_step if goal.is_lossy else TUNING.detour) * model.parameters
+        trial = polished(run, damaged, goal.capped(most), TUNING.walk_aim, sites)
+        failures += 1
+        if goal.promise(trial) <= goal.promise(model):
+            model, failures = trial, failures * (not goal.is_progress(trial, model))
+
+
+def _elsewhere(barred: Site, sites: Sites, frozen: Frozen, net: Network) -> list[Site]:
+    return [site for site in sites(frozen, net) if site != barred]
+
+
+def _grow(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
     """Add the best slices and refit, until the goal is reached or nothing helps."""
     best, failures = model, 0
     while not goal.is_reached(model) and failures < TUNING.patience and run.may_go_on:
         room = goal.budget - model.parameters
         # A structure is best found one move at a time; a compression can take several at once.
         wanted = min(goal.size_needed(model) - model.parameters, room) if goal.is_lossy else 0
-        is_near = goal.tol == run.task.goal.tol and 0 < wanted < TUNING.size_step * model.parameters
+        is_near = 0 < wanted < TUNING.size_step * model.parameters
         most = min(room, max(2 * wanted, TUNING.least_step * model.parameters)) if is_near else room
         at = sites(run.task.frozen, model.network)
         if not (moves := increments(run, model, at, most) or increments(run, model, at, room)):
             break
         larger = _enlarged(run, model, moves, min(wanted, TUNING.size_step * model.parameters))
-        model = run.record(refitted(run, *larger, goal, is_near))
+        model = run.record(_refitted(run, *larger, goal, is_near))
         best, failures = (model, 0) if goal.is_progress(model, best) else (best, failures + 1)
     return best
 
@@ -121,32 +152,30 @@ def shrink(run: Run, model: Fit, goal: Goal) -> Fit:
 
 def _smaller(run: Run, model: Fit, goal: Goal) -> Fit | None:
     """The first of a few smaller models that the goal prefers once it is refitted."""
-    cuts, is_over = run.task.cuts, model.parameters > goal.budget
-    if not (is_over or goal.is_reached(model) or goal.is_validated):
+    if not goal.may_shrink(model):
         return None
     start = balanced(model, run.task.frozen)
-    truncations, moves = decrements(run, start)
-    ranks = trimmed_ranks(start, truncations, goal.slack(model), goal.budget)
+    cuts, moves = _decrements(run, start)
+    ranks = trimmed_ranks(start, cuts, goal.slack(model), goal.budget)
     if sum([start.network.extents[bond] - rank for bond, rank in ranks.items()]) > 1:
-        trim = partial(truncated, truncations, ranks)
+        trim = partial(truncated, cuts, ranks)
         saved = start.parameters - trim(start).parameters
         moves.insert(moves[0].parameters > saved, Move("cut several slices", (), saved, 0, trim))
-    options = ((move.apply(start), move.change) for move in moves)
-    if cuts is not None and not is_over:
-        options = (option for option in options if not cuts.falls_short(option[0].network))
-    for option in itertools.islice(options, 1 if goal.is_lossy else TUNING.patience):
-        if is_over or run.may_go_on:
-            fit = refitted(run, *option, goal, is_near=True)
+    if goal.is_lossy and goal.is_reached(model):  # a larger saving would lose too much
+        spare = model.parameters - goal.size_needed(model)
+        moves = [move for move in moves if move.parameters <= TUNING.detour * spare]
+    for move in moves[: TUNING.patience]:
+        if model.parameters > goal.budget or run.may_go_on:
+            fit = _refitted(run, move.apply(start), move.change, goal, is_near=True)
             if goal.prefers(fit, model):
                 return fit
     return None
 
 
-def decrements(run: Run, model: Tensor) -> tuple[Truncations, list[Move]]:
+def _decrements(run: Run, model: Tensor) -> tuple[Cuts, list[Move]]:
     """How a balanced model's bonds can be cut, and its single cuts and splits, cheapest first."""
-    metric, net, frozen = Metric(model), model.network, run.task.frozen
+    net, frozen = model.network, run.task.frozen
     run.spent += run.task.effort_of(net, 2) / 2
-    truncations = truncations_of(metric, frozen.free_bonds(net))
-    moves = [split for node in frozen.free_nodes(net) for split in splits(metric, node)]
-    moves += one_slice_less(model, truncations)
-    return truncations, sorted(moves, key=lambda move: move.price)
+    cuts = cuts_of(model, frozen.free_bonds(net))
+    moves = [split for node in frozen.free_nodes(net) for split in splits(model, node)]
+    return cuts, sorted(moves + one_slice_less(model, cuts), key=lambda move: move.price)
