@@ -66,7 +66,7 @@ def test_many_samples_go_in_minibatches():
 
 
 def test_a_search_chooses_the_rank():
-    weight, (_, X) = model_of(cp((2,) * 4, 2), 3), with_constants(300, 4)
+    weight, (_, X) = model_of(cp((2,) * 4, 2), 3), with_constants(2000, 4)
     model = tn.search(tn.Samples(X, weight.predict(X)), cp((2,) * 4, 1), tol=1e-3)
     assert model.network.size_values["R"] == 2
 
