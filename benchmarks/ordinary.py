@@ -22,6 +22,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     halves = (ordinary_losses if options.losses else ordinary_problems).HALVES
+    warnings.simplefilter("ignore")  # the plain methods have warnings of their own
     for half in options.halves:
         print(f"| Problem ({half}) | Plain | tnlang | `validation_error` | Warns | Time |")
         print("|---|---|---|---|---|---|")

@@ -68,3 +68,11 @@ def test_events_held_out_from_huge_counts_tell_the_rank():
     whole, held_out = (judge.error(truth) for judge in judges)
     assert held_out == pytest.approx(whole, rel=0.1)
     assert tn.search(counts, cp(shape, 1), loss="poisson").network.size_values["R"] == 2
+
+
+def test_a_feature_that_was_constant_gets_no_great_weight():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2000, 4)) * [1, 1, 0, 0] + [0, 0, 1, -1e-3]
+    labels = rng.random(2000) < expit(x[:, 0] + 1)
+    weight = tn.fit(tn.Samples(x, labels), tn.formats.dense((4,)), loss="logistic").to_dense()
+    assert abs(weight).max() < 2

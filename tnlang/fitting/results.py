@@ -80,15 +80,22 @@ def _doubts(objective: Objective, fit: Fit, error: float) -> list[str]:
         return []
     held_out = objective.held_out
     assert held_out is not None
-    risk = objective.loss and risk_of(objective.loss, held_out, held_out.problem(fit.network))
-    # Much of a loss is noise that no model can explain, so there only a clear loss counts.
-    constant = risk.error_of_constant() if risk else held_out.error_of_mean()
-    if held_out_error > (constant + objective.luck(constant) if risk else constant * _LITTLE):
+    if objective.loss is None:
+        constant = held_out.error_of_mean()
+        is_little = held_out_error > _LITTLE * constant
+    else:
+        # The error may be the mean over several splits, so a constant's is taken on all data too.
+        parts = held_out, objective.on_all_data().data
+        risks = [risk_of(objective.loss, part, part.problem(fit.network)) for part in parts]
+        constant = max([risk.error_of_constant() for risk in risks])
+        # Much of a loss is noise that no model can explain, so there only a clear loss counts.
+        is_little = held_out_error > constant + objective.luck(constant)
+    if is_little:
         return [
             f"little was learnt: the error on held-out data is {held_out_error:.3g}, against "
             f"{constant:.3g} for their mean; the data may be too few or too noisy for this network"
         ]
-    if not risk and held_out_error > _FAR_ABOVE * error:
+    if objective.loss is None and held_out_error > _FAR_ABOVE * error:
         return [
             f"the error on held-out data is {held_out_error:.3g}, far above the {error:.3g} on the "
             "fitted data: expect the larger one wherever nothing was observed"

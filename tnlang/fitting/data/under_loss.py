@@ -104,11 +104,17 @@ class SparseCounts(SparseData):
 
 
 class _Spreads(Features):
-    """A ridge acts on weights in these units, and so spares the weight of a constant feature."""
+    """A ridge acts on weights in these units, and so all but spares that of a column of ones."""
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.hypot(self.matrix.std(axis=0), _LEAST_SPREAD * abs(self.matrix).max(axis=0))
+        matrix = self.matrix
+        sizes = np.hypot(matrix.std(axis=0), _LEAST_SPREAD * abs(matrix).max(axis=0))
+        # Any other constant may be a rare feature, centred, whose size no sample has shown yet.
+        varies = np.ptp(matrix, axis=0) > 0
+        is_unknown = ~varies & (matrix[0] != 0) & (matrix[0] != 1)
+        usual = np.median(sizes[varies]) if varies.any() else 0.0
+        return np.where(is_unknown, np.maximum(sizes, usual), sizes)
 
 
 class WeightedSamples(SamplesData):
