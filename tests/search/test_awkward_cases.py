@@ -65,8 +65,20 @@ def test_an_unobserved_slice_is_named():
 @pytest.mark.parametrize("scale", ["1 / (R - 1)", "log(R)"])
 def test_a_rank_that_could_break_the_scale_stays(scale):
     net = tn.parse(f"{MATRIX}; scale {scale}")
-    model = tn.search(np.ones((6, 6)), net, tol=0.01, method="ranks")
+    with pytest.warns(UserWarning, match="no `rank` that is free"):
+        model = tn.search(np.ones((6, 6)), net, tol=0.01, method="ranks")
     assert (model.network, model.error) == (net, pytest.approx(0, abs=0.01))
+
+
+def test_a_budget_that_needs_a_free_rank_says_so():
+    net = tn.parse("leg i, j : 6; edge r : 3; node A(i, r); node B(r, j)")
+    with pytest.raises(tn.DataError, match="36 parameters, since the spec has no `rank`"):
+        tn.search(RANK_TWO, net, budget=24, method="ranks")
+
+
+def test_a_move_takes_a_path(tmp_path):
+    (path := tmp_path / "matrix.tn").write_text(MATRIX)
+    assert tn.transforms.set_rank(path, "R", 2) == tn.parse(MATRIX, R=2)
 
 
 @pytest.mark.parametrize("job", [tn.fit, tn.search])

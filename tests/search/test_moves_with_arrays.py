@@ -16,9 +16,8 @@ from tnlang.model.tensor import Tensor
 from tnlang.model.unfolding import others, size_of
 from tnlang.search.moves import carrying
 from tnlang.search.moves.move import frozen_parts
-from tnlang.search.moves.splitting import splits
+from tnlang.search.moves.shrinking import cuts_of, loss_of, one_slice_less, splits, truncated
 from tnlang.search.moves.tidying import balanced, merged_where_free, tidied
-from tnlang.search.moves.truncating import cuts_of, one_slice_less, truncated
 from tnlang.search.restating import restated, with_origins
 
 few = settings(max_examples=settings().max_examples // 2)
@@ -106,4 +105,4 @@ def test_the_losses_of_a_truncation_are_its_true_error(net, dropped):
     smaller = truncated(cuts, {bond: 4 - dropped}, model)
     before, after = oracle(net, model.arrays), oracle(smaller.network, smaller.arrays)
     error = np.linalg.norm(after - before) / np.linalg.norm(before)
-    assert sum(cuts[bond][3 - n].loss for n in range(dropped)) == pytest.approx(error**2)
+    assert sum(loss_of(cuts, bond, 3 - n) for n in range(dropped)) == pytest.approx(error**2)

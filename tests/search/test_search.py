@@ -32,6 +32,7 @@ def error_of(model, data):
     return np.linalg.norm(np.ravel(difference)) / np.linalg.norm(np.ravel(data))
 
 
+@pytest.mark.filterwarnings("ignore:the spec has no `rank`")
 @settings(max_examples=settings().max_examples // 3, suppress_health_check=list(HealthCheck))
 @given(
     net=networks(max_nodes=4, max_indices=6),
@@ -85,12 +86,30 @@ def test_a_matrix_is_never_worse_than_its_svd(little_effort, shape, budget):
     assert model.error**2 <= (1 + 1e-9) * squares[budget // sum(shape) :].sum() / squares.sum()
 
 
-@pytest.mark.parametrize("name", ["tt", "tucker", "cp"])
-def test_no_fixed_format_does_better_at_its_own_size(little_effort, name):
-    net = getattr(tn.formats, name)((7, 5, 6, 7), 3)
+@pytest.mark.parametrize(
+    ("name", "rank"),
+    [("tt", 3), ("tt", [4, 2, 3]), ("tucker", 3), ("tucker", [4, 3, 2, 3]), ("cp", 3)],
+)
+def test_no_fixed_format_does_better_at_its_own_size(little_effort, name, rank):
+    net = getattr(tn.formats, name)((7, 5, 6, 7), rank)
     data = gaussian_tensor(net, 1)
     data += 0.3 * data.std() * np.random.default_rng(5).standard_normal(data.shape)
     assert tn.search(data, budget=net.num_parameters).error <= 1.001 * tn.fit(data, net).error
+
+
+def test_a_photograph_is_far_smaller_than_in_any_tree(little_effort):
+    """Its SVD takes 3,584 parameters, and the best tree of its factors about 2,000."""
+    data = pytest.importorskip("skimage.data").camera().reshape(128, 4, 128, 4).mean((1, 3))
+    model = tn.search(data, tol=0.1)
+    assert model.parameters <= 1400
+    assert np.linalg.norm(model.to_dense() - data) <= 0.1 * np.linalg.norm(data)
+
+
+def test_a_fifth_of_the_entries_give_the_hidden_structure():
+    data, parameters = hidden_tensor(HIDDEN_STRUCTURES["triangle"], seed=0)
+    model = tn.search(with_missing(data, 0.2, 0))
+    assert model.parameters == parameters
+    assert error_of(model, data) <= 1e-6
 
 
 @pytest.mark.parametrize("shape", [(1009,), (53, 4, 47)])
@@ -180,7 +199,7 @@ def test_every_kind_of_target_is_recovered(little_effort, kind, method):
     start = tn.formats.tt(net.shape, [1, 1]) if method == "ranks" else None
     model = tn.search(target, start, tol=tol, method=method)
     assert error_of(model, weight) < 1e-3
-    assert model.network.num_parameters <= (3 if method == "greedy" else 1.5) * net.num_parameters
+    assert model.network.num_parameters <= (3 if method == "greedy" else 1) * net.num_parameters
     assert (model.validation_error is not None) == (tol is None)
 
 

@@ -16,6 +16,7 @@ from tnlang.fitting.stopping import EXACT
 from tnlang.ir import Network, evaluate
 from tnlang.ir.resizing import resizable_ranks
 from tnlang.model.intake import check_number
+from tnlang.model.rounding import ROUNDING
 from tnlang.model.simple_form import is_tree
 from tnlang.model.tensor import Arrays
 from tnlang.search.goal import Goal
@@ -27,8 +28,6 @@ from tnlang.search.strategies.factoring import even_factorings, factored
 from tnlang.transforms import moves
 
 METHODS = ("auto", "greedy", "ranks")
-# Rounding alone leaves errors of about this size, so no tolerance below it can guide a search.
-_LEAST_TOL = 1e-13
 # The final arrays are rescaled, which must not lift the error past the tolerance.
 _MARGIN = 1e-9
 _RIGID = "the spec has no `rank` that is free to change"
@@ -43,7 +42,7 @@ def goal_for(objective: Objective, tol: float | None, budget: int | None) -> Goa
         return Goal(-math.inf if tol is None else tol, most, is_loss, is_validated)
     # An error from inner products alone is known only to the square root of the rounding.
     is_coarse = isinstance(data, ModelData) and not is_tree(data.terms[0].network)
-    least = EXACT if tol is None or is_coarse else _LEAST_TOL
+    least = EXACT if tol is None or is_coarse else ROUNDING
     return Goal(max((tol or 0) * (1 - _MARGIN), least), most, False, is_validated, tol is not None)
 
 
@@ -86,7 +85,7 @@ class Outset:
         check_size(self.first if self.is_authored else self.smallest)
         check_magnitudes(self.first, self.fixed)
         if is_rigid:
-            warnings.warn(f"{_RIGID}, so the method 'ranks' only fits it", stacklevel=3)
+            warnings.warn(f"{_RIGID}, so the search only fits it", stacklevel=3)
 
     @property
     def may_factor(self) -> bool:

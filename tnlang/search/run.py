@@ -105,12 +105,12 @@ class Run:
         effort: float = math.inf,
         executor: Any = None,
         observer: Callable[[Fit], Any] | None = None,
+        best: Fit | None = None,
     ) -> None:
         self.task, self.rng, self.effort, self.observer = task, rng, effort, observer
         self.history: list[Step] = []
         self.spent = 0.0
-        self._executor = executor
-        self._best: Fit | None = None
+        self.executor, self._best = executor, best
 
     @property
     def best(self) -> Fit:
@@ -120,12 +120,8 @@ class Run:
     @property
     def size_to_beat(self) -> float:
         """No larger model can be the answer."""
-        goal = self.task.goal
-        return (
-            min(self.best.parameters - 1, goal.budget)
-            if goal.is_reached(self.best)
-            else goal.budget
-        )
+        goal, best = self.task.goal, self.best
+        return min(best.parameters - 1, goal.budget) if goal.is_reached(best) else goal.budget
 
     @property
     def is_late(self) -> bool:
@@ -135,19 +131,12 @@ class Run:
     def may_go_on(self) -> bool:
         return self.spent < self.effort and not self.is_late
 
-    def improve(self, objective: Objective, tensor: Tensor, schedule: Schedule) -> Fit:
-        """Fit to something other than the task's data."""
-        fit = improve(objective, tensor, schedule._replace(deadline=self.task.deadline), self.rng)
-        share = len(schedule.free or tensor.arrays) / len(tensor.arrays)
-        self.spent += share * self.task.effort_of(tensor.network, 2 + len(fit.history))
-        return fit
-
     def fit(self, tensor: Tensor, change: str, schedule: Schedule) -> Fit:
         return self.fit_all([(tensor, change)], schedule)[0]
 
     def fit_all(self, trials: Sequence[tuple[Tensor, str]], schedule: Schedule) -> list[Fit]:
         """Improve the arrays of each tensor, while there is time."""
-        executor = self._executor if len(trials) > 1 else None
+        executor = self.executor if len(trials) > 1 else None
         starts = zip([tensor for tensor, _ in trials], self.rng.spawn(len(trials)), strict=True)
         fits, found = [], parallel_map(executor, Task.fit, starts, (self.task, schedule))
         for fit, (_, change) in zip(found, trials, strict=True):
@@ -176,21 +165,17 @@ class Run:
         self._consider(fit)
         return fit
 
-    def aside(self, task: Task) -> Run:
-        """A run on another task, which keeps books of its own."""
-        return Run(task, self.rng, executor=self._executor, observer=self.observer)
-
     def branch_out(self, branches: Sequence[Branch], effort: float) -> list[Fit]:
         """Follow branches that know nothing of each other, each with that much effort.
 
         The outcome is the same with any executor. Without one, each step shows up here at once.
         Branches that run out of time give their best models, but no end.
         """
-        observer = self.record if self._executor is None else None
+        observer = self.record if self.executor is None else None
         starts = zip(branches, self.rng.spawn(len(branches)), strict=True)
         ends = []
         for end, best, history, spent in parallel_map(
-            self._executor, _follow, starts, (self.task, effort, observer, self.best)
+            self.executor, _follow, starts, (self.task, effort, observer, self.best)
         ):
             self.spent += spent
             ends.append(end)
@@ -226,8 +211,7 @@ def _follow(
     start: tuple[Branch, np.random.Generator],
 ) -> tuple[Fit | None, Fit, list[Step], float]:
     (branch, rng), end = start, None
-    run = Run(task, rng, effort, observer=observer)
-    run._best = best
+    run = Run(task, rng, effort, observer=observer, best=best)
     with suppress(OutOfTime), until(task.deadline):
         end = None if run.is_late else branch(run)
     return end, run.best, run.history, run.spent

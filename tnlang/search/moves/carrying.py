@@ -70,9 +70,8 @@ def joined(old: Tensor, ends: Sequence[str], frozen: Frozen) -> tuple[Tensor, st
     if bonds := [bond for bond in frozen.free_bonds(net) if net.ends[bond] == list(ends)]:
         return old, bonds[0]
     net = moves.add_edge(net, ends[0], ends[1])
-    return Tensor(net, old.arrays | {n: old.arrays[n][..., None] for n in ends}), net.indices[
-        -1
-    ].name
+    arrays = {node: old.arrays[node][..., None] for node in ends}
+    return Tensor(net, old.arrays | arrays), net.indices[-1].name
 
 
 def fuse_bonds(old: Tensor, kept: str, gone: str) -> Tensor:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from functools import partial
 
-from tnlang.fitting.driver import Schedule
+from tnlang.fitting.driver import Schedule, improve
 from tnlang.ir import Network
 from tnlang.model.tensor import Tensor
 from tnlang.model.unfolding import common, others, size_of
@@ -35,8 +35,10 @@ def increments(run: Run, model: Tensor, sites: Iterable[Site], room: float) -> l
         if count < 1 or run.is_late:
             continue
         slices = carrying.faint_slices(joined, bond, count, run.rng)
-        schedule = Schedule(TUNING.slice_sweeps, free=site)
-        fit = run.improve(residual, carrying.with_slices(joined, bond, slices), schedule)
+        schedule = Schedule(TUNING.slice_sweeps, free=site, deadline=run.task.deadline)
+        fit = improve(residual, carrying.with_slices(joined, bond, slices), schedule)
+        share = len(site) / len(fit.arrays)
+        run.spent += share * run.task.effort_of(fit.network, 2 + len(fit.history))
         price = (before**power - fit.error**power) / cost / rank**TUNING.rank_bias
         kind = carrying.kind_of(site)
         change = f"grow {kind} to rank {rank + count}" if joined is model else f"add {kind}"

@@ -55,13 +55,10 @@ def auto(
 
 def among_formats(run: Run, spec: Network) -> None:
     """For objectives that allow no SVD: the best format, with each of its bonds tuned."""
-    for stage in [*floor_stages(run.task.objective, spec, may_factor=False), _with_tuned_bonds]:
+    for stage in floor_stages(run.task.objective, spec, may_factor=False):
         run.effort = run.spent + TUNING.effort / 4
         stage(run)
-
-
-def _with_tuned_bonds(run: Run) -> None:
-    bonds = run.task.frozen.free_bonds(run.best.network)
+    run.effort, bonds = run.spent + TUNING.effort / 4, run.task.frozen.free_bonds(run.best.network)
     move_each(run, run.best, {bond: [bond] for bond in bonds})
 
 

@@ -87,7 +87,8 @@ def _search_copy(
 ) -> None:
     task, norm = run.task, unit_of(array)
     objective = Objective(ArrayData(array / norm), fixed=task.objective.fixed)
-    inner = run.aside(replace(task, objective=objective, goal=Goal(tol, task.goal.budget)))
+    task = replace(task, objective=objective, goal=Goal(tol, task.goal.budget))
+    inner = Run(task, run.rng, executor=run.executor, observer=run.observer)
     try:
         method(inner)
     finally:

@@ -24,7 +24,7 @@ from tnlang.search.tuning import TUNING
 
 Stage = Callable[[Run], Fit | None]
 
-_MOST_AXES_OF_A_CORE, _MOST_DENSE = 8, 3000
+_MOST_AXES_OF_A_CORE, _MOST_DENSE = 12, 3000
 
 
 def floor_of_array(run: Run, spec: Network, tree: Fit) -> Fit:
@@ -51,7 +51,8 @@ def floor_stages(objective: Objective, spec: Network, may_factor: bool) -> list[
         return partial(best_rank, name=name, network_at=partial(family, legs), most=most)
 
     stages = [ladder("CP", seeds.cp)] * (order > 1) + [ladder("a train", seeds.train)] * (order > 2)
-    stages += [ladder("a Tucker core", seeds.tucker)] * (2 < order <= _MOST_AXES_OF_A_CORE)
+    if 2 < order <= (_MOST_AXES_OF_A_CORE if objective.is_plain else _MOST_AXES_OF_A_CORE / 2):
+        stages.append(ladder("a Tucker core", seeds.tucker))
     if may_factor and (factorings := even_factorings(spec)):
         # It is by far the smallest where it suits whole data, and then spares the others.
         train = ladder("a train of factors", seeds.interleaved, factored(spec, factorings[0]))

@@ -12,8 +12,8 @@ from tnlang.ir import Network
 from tnlang.model.simple_form import is_tree
 from tnlang.model.tensor import Tensor
 from tnlang.search.moves import carrying
+from tnlang.search.moves.shrinking import cuts_of, trimmed_ranks, truncated
 from tnlang.search.moves.tidying import balanced
-from tnlang.search.moves.truncating import cuts_of, trimmed_ranks, truncated
 from tnlang.search.run import Run
 from tnlang.search.tuning import TUNING
 from tnlang.transforms import moves

@@ -13,9 +13,15 @@ from tnlang.model.tensor import Tensor
 from tnlang.search.goal import Goal
 from tnlang.search.moves.growing import Site, increments
 from tnlang.search.moves.move import Frozen, Move
-from tnlang.search.moves.splitting import splits
+from tnlang.search.moves.shrinking import (
+    Cuts,
+    cuts_of,
+    one_slice_less,
+    splits,
+    trimmed_ranks,
+    truncated,
+)
 from tnlang.search.moves.tidying import balanced, merged_where_free, tidied
-from tnlang.search.moves.truncating import Cuts, cuts_of, one_slice_less, trimmed_ranks, truncated
 from tnlang.search.run import Run, labelled
 from tnlang.search.tuning import TUNING
 
@@ -154,16 +160,16 @@ def _smaller(run: Run, model: Fit, goal: Goal) -> Fit | None:
     """The first of a few smaller models that the goal prefers once it is refitted."""
     if not goal.may_shrink(model):
         return None
-    start = balanced(model, run.task.frozen)
+    start, slack = balanced(model, run.task.frozen), goal.slack(model)
     cuts, moves = _decrements(run, start)
-    ranks = trimmed_ranks(start, cuts, goal.slack(model), goal.budget)
+    ranks = trimmed_ranks(start, cuts, slack, goal.budget)
     if sum([start.network.extents[bond] - rank for bond, rank in ranks.items()]) > 1:
         trim = partial(truncated, cuts, ranks)
         saved = start.parameters - trim(start).parameters
         moves.insert(moves[0].parameters > saved, Move("cut several slices", (), saved, 0, trim))
-    if goal.is_lossy and goal.is_reached(model):  # a larger saving would lose too much
-        spare = model.parameters - goal.size_needed(model)
-        moves = [move for move in moves if move.parameters <= TUNING.detour * spare]
+    if goal.is_lossy and goal.is_reached(model):  # any other move would lose too much
+        spare = TUNING.detour * (model.parameters - goal.size_needed(model))
+        moves = [m for m in moves if m.parameters <= spare or m.price * m.parameters <= slack]
     for move in moves[: TUNING.patience]:
         if model.parameters > goal.budget or run.may_go_on:
             fit = _refitted(run, move.apply(start), move.change, goal, is_near=True)

@@ -11,15 +11,15 @@ from tnlang.ir import Network
 from tnlang.model.simple_form import legs_of
 from tnlang.model.tensor import Tensor
 from tnlang.search.moves import carrying
+from tnlang.search.moves.shrinking import cuts_of, trimmed_ranks, truncated
 from tnlang.search.moves.tidying import merged_where_free, tidied
-from tnlang.search.moves.truncating import cuts_of, trimmed_ranks, truncated
 from tnlang.search.run import Run
 from tnlang.search.spectra import Spectra
 from tnlang.search.strategies import seeds
 
 Kind = Literal["the best tree", "a train", "a Tucker core"]
 
-_LEAST_THRESHOLD = 1e-32
+_LEAST_THRESHOLD, _ALWAYS_TRIMMED = 1e-32, 50_000
 # Trimming seldom takes a tree down to less than this share of its size. It goes in steps.
 _TRIMMED_SHARE, _TRIMMED_AT_ONCE = 0.25, 0.85
 
@@ -33,8 +33,9 @@ def tree_for_goal(run: Run, net: Network, kind: Kind, most: float = math.inf) ->
     goal, whole = run.task.goal, seeds.dense(net)
     dense = Tensor(whole, {whole.nodes[0].name: run.task.array_over(net)})
     kind = kind if len(seeds.long_legs(net)) > 2 else "a train"
-    threshold = (goal.tol if goal.budget == math.inf else max(goal.tol, 0.2)) ** 2 / 4
-    while (tensor := _split_up(dense, kind, threshold, most / _TRIMMED_SHARE)) is not None:
+    threshold = (goal.tol if goal.budget == math.inf else max(goal.tol, 0.6)) ** 2 / 4
+    largest = max(most / _TRIMMED_SHARE, _ALWAYS_TRIMMED)
+    while (tensor := _split_up(dense, kind, threshold, largest)) is not None:
         tree = run.record(run.judge(tidied(tensor, run.task.frozen), f"start from {kind}"))
         is_enough = goal.is_reached(tree) or tree.parameters > goal.budget
         if is_enough or threshold < _LEAST_THRESHOLD or run.is_late:
@@ -49,18 +50,16 @@ def tree_for_goal(run: Run, net: Network, kind: Kind, most: float = math.inf) ->
 def trimmed(run: Run, tree: Fit) -> Fit:
     """A tree of singular vectors without the slices that the goal can spare."""
     goal, frozen = run.task.goal, run.task.frozen
-    cut: Tensor = tree
-    while cut is tree or cut.parameters > goal.budget:
-        # A cut on one edge makes slices of the others worthless, so their losses are found anew.
-        cuts = cuts_of(cut, frozen.free_bonds(cut.network))
-        most = max(goal.budget, _TRIMMED_AT_ONCE * cut.parameters)
-        if not (ranks := trimmed_ranks(cut, cuts, goal.slack(tree) * (cut is tree), most)):
-            break
-        cut = truncated(cuts, ranks, cut)
-    cut = merged_where_free(tidied(cut, frozen), frozen)
-    if cut.parameters == tree.parameters:
-        return tree
-    return min(run.record(run.judge(cut, "trim the tree")), tree, key=goal.rank)
+    # A cut on one edge makes slices of the others worthless, so their losses are found anew.
+    while True:
+        cuts = cuts_of(tree, frozen.free_bonds(tree.network))
+        most = max(goal.budget, _TRIMMED_AT_ONCE * tree.parameters)
+        ranks = trimmed_ranks(tree, cuts, goal.slack(tree), most)
+        cut = tidied(truncated(cuts, ranks, tree), frozen)
+        cut = cut if ranks else merged_where_free(cut, frozen)
+        if cut is tree or not goal.prefers(cut := run.judge(cut, "trim the tree"), tree):
+            return tree
+        tree = run.record(cut)
 
 
 def _split_up(model: Tensor, kind: Kind, threshold: float, most: float) -> Tensor | None:
@@ -76,7 +75,8 @@ def _split_up(model: Tensor, kind: Kind, threshold: float, most: float) -> Tenso
 
     for leg in legs[:-1] if kind == "a train" else legs:
         moved = [index for index in held() if index not in legs and kind == "a train"] + [leg]
-        if kind == "a train" or rank_of(moved, may_sample=True) < model.network.extents[leg]:
+        is_due = kind == "a train" or (kind == "a Tucker core" and model.parameters <= most)
+        if is_due or rank_of(moved, may_sample=True) < model.network.extents[leg]:
             model = carrying.split_node(model, core, moved, rank_of(moved))
         if model.parameters - model.arrays[core].size > most:
             return None
