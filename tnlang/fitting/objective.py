@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tnlang.fitting.data.base import Data, ObservedProblem, time_of
+from tnlang.fitting.data.base import Data, time_of
 from tnlang.fitting.data.factored_samples import FactoredSamples
 from tnlang.fitting.losses import Criterion
 from tnlang.fitting.priors import Prior
@@ -14,7 +14,7 @@ from tnlang.fitting.risks import risk_of
 from tnlang.fitting.solvers.descent import ITERATIONS_PER_SWEEP
 from tnlang.ir import Network
 from tnlang.model.tensor import Arrays, Tensor
-from tnlang.runtime import Memo, kernel
+from tnlang.runtime import kernel
 
 
 @dataclass(frozen=True)
@@ -84,19 +84,6 @@ class Objective:
             return self.data.error(tensor)
         problem = self.data.problem(tensor.network)
         return risk_of(self.loss, self.data, problem).error(problem.form.spread(tensor.arrays))
-
-    def downhill(self, tensor: Tensor, node: str, memo: Memo | None = None) -> np.ndarray:
-        """The way that the loss falls fastest when a node's array is zero. That array is not read.
-
-        For least squares it is the right-hand side of the node's normal equations.
-        """
-        problem = self.data.problem(tensor.network)
-        arrays = problem.form.spread(tensor.arrays)
-        if self.loss is None:
-            return problem.form.restore(node, problem.rhs(arrays, node, memo))
-        assert isinstance(problem, ObservedProblem)
-        _, gradient = self.loss.evaluate(np.zeros_like(problem.values), problem.values, None)
-        return problem.form.restore(node, problem.pull_back(-gradient, arrays, node, memo))
 
     def sweep_cost(self, net: Network) -> float:
         """Roughly the nanoseconds of one sweep, from the sizes alone."""
