@@ -65,6 +65,7 @@ class LanguageModel(nn.Module):
         self.mix, self.back = Conv1D(hidden, 32), nn.Linear(hidden, 32)
         self.head = nn.Linear(32, 101)
         self.head.weight = self.words.weight
+        self.register_buffer("offset", torch.linspace(-1, 1, 101), persistent=False)
 
     def forward(self, tokens):
-        return self.head(self.back(self.mix(self.block(self.words(tokens))).tanh()))
+        return self.head(self.back(self.mix(self.block(self.words(tokens))).tanh())) + self.offset

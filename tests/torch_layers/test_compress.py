@@ -1,5 +1,7 @@
 import copy
+import math
 import pickle
+from collections import namedtuple
 
 import pytest
 
@@ -7,6 +9,7 @@ import tnlang as tn
 
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
+from torch.nn.utils import prune  # noqa: E402
 
 from tests.torch_layers.models import (  # noqa: E402
     LanguageModel,
@@ -17,6 +20,8 @@ from tests.torch_layers.models import (  # noqa: E402
     size_of,
 )
 from tnlang.torch import TensorNetworkEmbedding, TensorNetworkLinear, compress  # noqa: E402
+from tnlang.torch.compression import tuning, weights  # noqa: E402
+from tnlang.torch.compression.structures import fitted  # noqa: E402
 
 
 def rows_of(small):
@@ -137,6 +142,8 @@ def test_the_result_trains_and_exports(language):
         optimizer.step()
     assert losses[-1] < losses[0] / 2
     assert all(parameter.grad is not None for parameter in small.parameters())
+    table = torch.compile(lambda: small.words.weight, fullgraph=True, backend="eager")()
+    assert torch.equal(table, small.words.weight)
     free = {"tokens": {0: torch.export.Dim("batch")}}
     exported = torch.export.export(small, (tokens,), dynamic_shapes=free).module()
     torch.testing.assert_close(exported(sentences(3)), small(sentences(3)), atol=1e-3, rtol=1e-3)
@@ -155,21 +162,93 @@ def test_dtypes_and_gradient_modes(dtype, mode):
 
 def test_a_model_that_mixes_rows_gets_whole_batches():
     seen = []
-    model = nn.Sequential(nn.Linear(16, 16), nn.Softmax(0))
+    model = nn.Sequential(nn.Linear(16, 16), nn.GRU(16, 4))  # its first axis is time
     model[0].register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-    small = compress(model, 2, [random(8, 16)])
-    assert sum(length != 8 for length in seen) == 1
+    small = compress(model, 2, [random(8, 3, 16)])
+    assert sum(length != 8 for length in seen) == 8
+    assert small.compression_report.error is None
     small(random(5, 16))
     assert seen[-1] == 5
 
 
 def test_with_no_time_there_is_still_a_model():
-    model, notes = image_model(), []
-    small = compress(model, 3, random(40, 3, 12, 12), time_limit=0, progress=notes.append)
+    model, notes, calls = image_model(), [], []
+    model.register_forward_pre_hook(lambda *_: calls.append(1))
+    batches = random(400, 3, 12, 12).split(1)
+    small = compress(model, 3, batches, time_limit=0, progress=notes.append)
+    assert len(calls) < 50
     assert small.compression_report.ratio >= 3
     assert [progress.note for progress in notes if progress.note in ("measure", "tune")] == [
         "measure"
     ] * 2
+
+
+def test_an_unfinished_fit_gives_way_to_the_svd(monkeypatch):
+    monkeypatch.setattr(weights, "_SWEEPS", 0)
+    torch.manual_seed(0)
+    layer = nn.Conv2d(32, 32, 3)
+    (row,) = compress(layer, 3).compression_report
+    assert row.structure.startswith("two factors")
+
+
+def test_cp_has_no_large_terms_that_cancel():
+    # Without a ridge, terms grow without bound as they approach this tensor.
+    a, b = random(2, 9).double()
+    terms = [torch.einsum("i,j,k", *three) for three in [(a, a, b), (a, b, a), (b, a, a)]]
+    weight = (sum(terms) + 0.05 * random(9, 9, 9)).numpy()
+    fit = fitted(weight, tn.formats.cp((9, 9, 9), 2), 400, 0, math.inf)
+    sizes = math.prod((array**2).sum(0) for array in fit.arrays.values())
+    assert sizes.sum() < 20 * (weight**2).sum()
+
+
+def test_tuning_gains_and_can_be_interrupted(monkeypatch):
+    def interrupt(progress):
+        if progress.note == "tune" and progress.done == 40:
+            raise KeyboardInterrupt
+
+    model, new = LanguageModel().eval(), sentences(200, seed=1)
+    tuned = compress(model, 4, sentences(256), progress=interrupt)
+    assert tuned.compression_report.error == pytest.approx(error_of(tuned, model, new), rel=0.1)
+    monkeypatch.setattr(tuning, "_RATE", 0)
+    assert error_of(tuned, model, new) < 0.95 * error_of(
+        compress(model, 4, sentences(256)), model, new
+    )
+
+
+class Masking(nn.Module):
+    def __init__(self, fill):
+        super().__init__()
+        self.layer, self.fill = nn.Linear(24, 24), fill
+        self.steps = [self.layer]
+
+    def forward(self, x):
+        return self.steps[0](x.rows).masked_fill(torch.arange(24) > 17, self.fill)
+
+
+@pytest.mark.parametrize("fill", [-1e4, -torch.inf, torch.finfo().min])
+def test_the_reported_error_is_that_of_new_inputs(fill):
+    batch, model = namedtuple("Batch", "rows"), Masking(fill)
+    small, new = compress(model, 4, [(batch(random(160, 24)),)]), batch(random(200, 24, seed=1))
+    error = error_of(lambda x: small(x)[:, :18], lambda x: model(x)[:, :18], new)
+    assert 0.3 < small.compression_report.error == pytest.approx(error, rel=0.15)
+
+
+def test_the_budget_is_used_where_all_ranks_gain_alike():
+    layer = nn.Linear(64, 64, bias=False)
+    layer.weight.data = torch.eye(64)
+    assert compress(layer, 2).compression_report.ratio == 2
+
+
+def test_models_that_are_hard_to_copy_or_to_read():
+    model = nn.Sequential(*[nn.Linear(16, 16) for _ in range(3)])
+    prune.l1_unstructured(model[0], "weight", 0.3)
+    nn.utils.parametrizations.spectral_norm(model[1])
+    before = copy.deepcopy(model.state_dict())
+    assert isinstance(compress(model, 2, random(9, 16))[2], TensorNetworkLinear)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    with torch.inference_mode():
+        frozen = nn.Linear(16, 16)
+    assert compress(frozen, 2, random(9, 16)).compression_report.ratio >= 2
 
 
 class Doubled(nn.Linear):

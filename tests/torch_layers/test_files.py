@@ -46,6 +46,7 @@ def test_ties_and_dtypes_are_kept_and_the_file_can_be_written_over(saved, tmp_pa
     save(small, path)
     again = load(load(LanguageModel(1), saved[1]), path)
     path.write_bytes(b"")
+    assert again.offset.dtype == torch.bfloat16
     assert again.head.cores[0] is again.words.cores[0]
     torch.testing.assert_close(again.state_dict(), small.state_dict(), rtol=0, atol=0)
 

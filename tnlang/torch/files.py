@@ -10,19 +10,13 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from tnlang.backends.libraries import dtype_name
 from tnlang.errors import DataError, SpecError
 from tnlang.files import PathLike, replacing
 from tnlang.io.guards import reading
 from tnlang.syntax import parse
 from tnlang.torch.layers.base import NetworkLayer
-from tnlang.torch.replacing import (
-    Blueprint,
-    blueprint_of,
-    inherit,
-    obstacle,
-    replace_modules,
-    stand_ins,
-)
+from tnlang.torch.replacing import Blueprint, blueprint_of, exchange, obstacle, stand_in
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "tnlang_layers_format"
@@ -47,7 +41,13 @@ def save(model: nn.Module, path: PathLike) -> None:
             aliases[key] = first
         else:
             tensors[key] = tensor.detach().to("cpu", copy=True).contiguous()
-    metadata = {"layers": layers, "aliases": aliases, _VERSION_KEY: FORMAT_VERSION}
+    dtypes = {key: dtype_name(buffer.dtype) for key, buffer in model.named_buffers()}
+    metadata = {
+        "layers": layers,
+        "aliases": aliases,
+        "buffers": dtypes,
+        _VERSION_KEY: FORMAT_VERSION,
+    }
     with replacing(path) as file:
         file.write(safetensors.torch.save(tensors, {k: json.dumps(v) for k, v in metadata.items()}))
 
@@ -61,16 +61,22 @@ def load(model: nn.Module, path: PathLike) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise DataError(f"load takes a model, and then the path, not a {type(model).__name__}")
     with reading(Path(path), "a file of layers"):
-        layers, state = _read(path)
-        new = dict([_stand_in(model, name, entry, state) for name, entry in layers.items()])
-        root = replace_modules(model, new)
+        metadata, state = _read(path)
+        pairs = [_stand_in(model, name, entry, state) for name, entry in metadata["layers"].items()]
+        dtypes = {key: getattr(torch, name) for key, name in metadata["buffers"].items()}
+        for pair in pairs:
+            exchange(*pair)
         try:
-            state = _placed(state, root.state_dict(keep_vars=True))
+            state = _placed(state, model.state_dict(keep_vars=True))
         except BaseException:
-            replace_modules(root, {layer: old for old, layer in new.items()})
+            for pair in pairs:
+                exchange(*pair)
             raise
-    root.load_state_dict(state, assign=True)
-    return root
+    # Buffers that are not stored must still suit the weights.
+    for key, buffer in model.named_buffers():
+        buffer.data = buffer.to(dtypes.get(key, buffer.dtype))
+    model.load_state_dict(state, assign=True)
+    return model
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], State]:
@@ -85,8 +91,8 @@ def _read(path: PathLike) -> tuple[dict[str, Any], State]:
             )
         # Copies, as the file is only mapped, and may be written over.
         state = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-    state |= {key: state[first] for key, first in json.loads(metadata["aliases"]).items()}
-    return json.loads(metadata["layers"]), state
+    entries = {key: json.loads(metadata[key]) for key in ("layers", "aliases", "buffers")}
+    return entries, state | {key: state[first] for key, first in entries["aliases"].items()}
 
 
 def _stand_in(
@@ -110,9 +116,7 @@ def _stand_in(
     keys = [f"{name}.cores.{number}".removeprefix(".") for number in range(len(net.inputs))]
     if [*net.inputs.values()] != [key in state and state[key].shape for key in keys]:
         raise DataError(f"the cores of its layer '{name}' do not match that layer's spec")
-    (layer,) = stand_ins([old], net, next(old.parameters(), torch.zeros(())))
-    inherit(layer, old)
-    return old, layer
+    return old, stand_in(old, net)
 
 
 def _placed(stored: State, own: dict[str, Any]) -> State:

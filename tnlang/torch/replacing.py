@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
 from typing import Any, NamedTuple
 
 import torch
@@ -62,7 +62,7 @@ def obstacle(module: Any) -> str | None:
     for method in ("forward", "_conv_forward"):
         if method in vars(module) or getattr(type(module), method, 0) != getattr(plain, method, 0):
             return "it has a forward of its own"
-    if not isinstance(module.weight, nn.Parameter) or {*module.state_dict()} - {"weight", "bias"}:
+    if {*module.state_dict()} - {"bias"} != {"weight"}:
         return "it holds more than a weight and a bias"
     if nn.parameter.is_lazy(module.weight) or module.weight.is_meta or not module.weight.numel():
         return "its weight has no values"
@@ -73,35 +73,33 @@ def obstacle(module: Any) -> str | None:
     return None
 
 
-def stand_ins(modules: Sequence[nn.Module], network: Network, like: torch.Tensor) -> list[Any]:
-    """Layers for modules that share one weight. They share their cores, and keep the biases."""
-    layers: list[NetworkLayer] = []
-    for module in modules:
-        blueprint = blueprint_of(module)
-        assert blueprint is not None
-        layers.append(layer := blueprint.build(network, like))
-        layer.cores = layers[0].cores
-        if layer.bias is not None:
-            layer.bias = module.get_parameter("bias")
-    return layers
-
-
-def replace_modules(model: nn.Module, new: Mapping[nn.Module, nn.Module]) -> nn.Module:
-    """Change the model wherever it holds one of these modules, and give its root."""
-    for name, module in list(model.named_modules(remove_duplicate=False)):
-        if name and module in new:
-            model.set_submodule(name, new[module])
-    return new.get(model, model)
-
-
-def inherit(layer: nn.Module, old: nn.Module) -> None:
-    """Take over the mode, the hooks, and whatever attributes the model's own code has set."""
-    layer.train(old.training)
-    weights = [p for name, p in old.named_parameters() if name != "bias"]
-    layer.cores.requires_grad_(any(weight.requires_grad for weight in weights))
-    for key, value in vars(old).items():
-        if "hook" in key or not (hasattr(type(layer), key) or hasattr(layer, key)):
+def stand_in(module: nn.Module, network: Network) -> NetworkLayer:
+    """A layer with new cores, and the module's bias, mode, hooks and other attributes."""
+    blueprint = blueprint_of(module)
+    assert blueprint is not None
+    weights = [parameter for name, parameter in module.named_parameters() if name != "bias"]
+    layer = blueprint.build(network, next(iter(weights), torch.zeros(())))
+    layer.train(module.training).cores.requires_grad_(any(w.requires_grad for w in weights))
+    if layer.bias is not None:
+        layer.bias = module.get_parameter("bias")
+    for key, value in vars(module).items():
+        is_own = isinstance(module, NetworkLayer) and key.startswith("_")
+        if "hook" in key or not (is_own or hasattr(type(layer), key) or hasattr(layer, key)):
             vars(layer)[key] = value
+    return layer
+
+
+def exchange(first: nn.Module, second: nn.Module) -> None:
+    """Make each object what the other was, so that every reference to a layer follows."""
+    first.__class__, second.__class__ = second.__class__, first.__class__
+    first.__dict__, second.__dict__ = second.__dict__, first.__dict__
+
+
+def copy_of(model: nn.Module) -> nn.Module:
+    """A deep copy. Pruned weights and kept activations have a history, which cannot be copied."""
+    held = [value for module in model.modules() for value in vars(module).values()]
+    computed = [value for value in held if isinstance(value, torch.Tensor) and not value.is_leaf]
+    return copy.deepcopy(model, {id(tensor): tensor.detach().clone() for tensor in computed})
 
 
 def _is_gpt2_layer(module: nn.Module) -> bool:

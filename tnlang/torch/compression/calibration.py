@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -14,35 +15,41 @@ from tnlang.errors import DataError
 
 # Fewer batches than this are cut up, since each gives only one gradient.
 _LEAST_BATCHES = 16
-_HELD_OUT_EVERY = 8
+_HELD_OUT_EVERY, _MOST_HELD_OUT, _FEWEST_TO_SPLIT = 8, 16, 4
+# A score below this, and a hundred times as large as any other, has been masked.
+_MASKED = -9e3
 _MOST_KEPT_NUMBERS = 2**28
 
 
 class Calibration:
-    """Batches by number. A model's output is all its floating-point tensors, each over its size."""
+    """Batches by number. A model's output is all its floating-point tensors, suitably scaled."""
 
     def __init__(self, original: nn.Module, batches: Any) -> None:
         self._original = original
         self._device = next(original.parameters()).device
         self._batches = _listed(batches)
-        self._scales = [_size_of(output) for output in self._outputs(original, self._batches[0])]
-        if not self._scales:
-            raise DataError("the model returns no floating-point tensor that depends on its layers")
+        first = self._outputs(original, self._batches[0])
+        if not first:
+            raise DataError("the model returns no floating-point tensor")
+        # Between counting every entry alike, which neglects a small tensor, and every tensor.
+        self._scales = [_size_of(output) * (output.numel() or 1) ** 0.25 for output in first]
         if len(self._batches) < _LEAST_BATCHES:
-            self._batches = self._in_pieces()
-        numbers = range(len(self._batches))
-        self.held_out = list(numbers[:0:-_HELD_OUT_EVERY])
-        self.training = sorted({*numbers} - {*self.held_out})
+            self._batches = self._in_pieces(first)
+        count = len(self._batches)
+        every = max(_HELD_OUT_EVERY, count // _MOST_HELD_OUT)
+        self.held_out = list(range(count - 1, 0, -every)) if count >= _FEWEST_TO_SPLIT else []
+        self.training = sorted({*range(count)} - {*self.held_out})
+        self.rows = sum([(*_tensors(self._batches[n])[0].shape, 1)[0] for n in self.training])
         self._kept: dict[int, torch.Tensor] = {}
         self._room = _MOST_KEPT_NUMBERS
 
     def output(self, model: nn.Module, number: int) -> torch.Tensor:
-        """As one vector, in which what is not finite, such as a masked score, is zero."""
+        """As one vector."""
         outputs = self._outputs(model, self._batches[number])
         scaled = [
             output.reshape(-1) / size for output, size in zip(outputs, self._scales, strict=True)
         ]
-        vector = torch.cat(scaled).nan_to_num(0, 0, 0)
+        vector = torch.cat(scaled)
         if model is self._original and number not in self._kept and len(vector) <= self._room:
             self._kept[number], self._room = vector.detach().cpu(), self._room - len(vector)
         return vector
@@ -57,9 +64,9 @@ class Calibration:
         return (found - wanted.to(found.device)).square().sum(), wanted.square().sum().item()
 
     def error(self, model: nn.Module) -> float:
-        """The relative error on the held-out batches, or on the only one."""
+        """The relative error on the held-out batches."""
         missed = total = 0.0
-        for number in self.held_out or self.training:
+        for number in self.held_out:
             square, reference = self.miss(model, number)
             missed, total = missed + square.item(), total + reference
         return math.sqrt(missed / (total or 1))
@@ -76,7 +83,7 @@ class Calibration:
             raise DataError(
                 f"the model fails on an item of calibration, which must be its input: {error}"
             ) from error
-        return [tensor for tensor in _tensors(result) if tensor.is_floating_point()]
+        return [_unmasked(tensor) for tensor in _tensors(result) if tensor.is_floating_point()]
 
     def _prepared(self, tensor: torch.Tensor) -> torch.Tensor:
         """A copy, as the model may write to it."""
@@ -84,16 +91,17 @@ class Calibration:
             raise DataError("calibration holds NaN")
         return widened(tensor.detach()).to(self._device, copy=True)
 
-    def _in_pieces(self) -> list[Any]:
+    def _in_pieces(self, first_outputs: list[torch.Tensor]) -> list[Any]:
         """The batches cut along their first axis, if the model treats its rows apart."""
         count = math.ceil(_LEAST_BATCHES / len(self._batches))
         first, *others = [_pieces(batch, count) for batch in self._batches]
-        whole = self._outputs(self._original, self._batches[0])
         try:
-            part = self._outputs(self._original, first[0])
-            for small, large, size in zip(part, whole, self._scales, strict=True):
-                torch.testing.assert_close(small, large[: len(small)], atol=size / 100, rtol=0)
-        except (AssertionError, DataError, TypeError, ValueError):
+            parts = [[y.detach() for y in self._outputs(self._original, piece)] for piece in first]
+            for whole, *rows in zip(first_outputs, *parts, strict=True):
+                torch.testing.assert_close(
+                    torch.cat(rows), whole, atol=_size_of(whole) / 100, rtol=0
+                )
+        except (AssertionError, RuntimeError, ValueError):
             return self._batches
         return [piece for pieces in [first, *others] for piece in pieces]
 
@@ -123,25 +131,32 @@ def _pieces(batch: Any, count: int) -> list[Any]:
     ]
 
 
-def _mapped(value: Any, function: Callable[..., torch.Tensor]) -> Any:
+def _mapped(value: Any, function: Callable[..., Any]) -> Any:
+    """The same containers, with a function applied to each tensor in them."""
     if isinstance(value, Mapping):
         return {key: _mapped(item, function) for key, item in value.items()}
-    if type(value) in (tuple, list):
-        return type(value)([_mapped(item, function) for item in value])
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))([_mapped(item, function) for item in value])
+    if dataclasses.is_dataclass(value) and hasattr(value, "__dict__"):
+        value = copy.copy(value)
+        vars(value).update(_mapped(vars(value), function))
     return function(value) if isinstance(value, torch.Tensor) else value
 
 
 def _tensors(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif dataclasses.is_dataclass(value):
-        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    if isinstance(value, tuple | list):
-        return [tensor for item in value for tensor in _tensors(item)]
-    return [value] if isinstance(value, torch.Tensor) else []
+    found: list[torch.Tensor] = []
+    _mapped(value, found.append)
+    return found
+
+
+def _unmasked(output: torch.Tensor) -> torch.Tensor:
+    """With zeros for masked scores, which would dwarf the others."""
+    output = output.nan_to_num(0, 0, 0)
+    if not output.numel() or (least := output.detach().min()) > _MASKED:
+        return output
+    others = output.masked_fill(output == least, 0)
+    return others if 100 * others.detach().abs().max() < -least else output
 
 
 def _size_of(output: torch.Tensor) -> float:
-    return (
-        output.detach().nan_to_num(0, 0, 0).double().square().mean().nan_to_num().sqrt().item() or 1
-    )
+    return output.detach().double().square().mean().nan_to_num().sqrt().item() or 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -27,7 +26,7 @@ from tnlang.torch.compression.sharing import Curve, share
 from tnlang.torch.compression.structures import TWO_FACTORS
 from tnlang.torch.compression.tuning import tune
 from tnlang.torch.compression.weights import Compressed, WeightJob
-from tnlang.torch.replacing import inherit, replace_modules, stand_ins
+from tnlang.torch.replacing import copy_of, exchange, stand_in
 
 # The shares of a time limit by which measuring, the trials, the fits and tuning are to end.
 _MEASURED, _TRIED, _FITTED, _TUNED = 0.25, 0.4, 0.7, 0.95
@@ -73,12 +72,13 @@ def compress(
     run = _Run(seed, math.inf if time_limit is None else time_limit, progress)
     selected = select(model, layers)
     weights = [weight for weight in selected if not weight.obstacle]
-    budget = _budget(model, weights, ratio)
+    original = _for_measuring(model, weights)
+    budget = _budget(original, weights, ratio)
 
     if calibration is None:
-        found, error = _fit_all(model, weights, [None] * len(weights), budget, run), None
+        found, error = _fit_all(original, weights, [None] * len(weights), budget, run), None
     else:
-        found, error = _fit_to_outputs(model, weights, calibration, budget, run)
+        found, error = _fit_to_outputs(original, weights, calibration, budget, run)
     small = _with_networks(model, found)
     rows = [_row(weight, found.get(weight)) for weight in selected]
     vars(small)["compression_report"] = Report(rows, error)
@@ -100,16 +100,15 @@ def _budget(model: nn.Module, weights: Sequence[Weight], ratio: float) -> int:
 
 
 def _fit_to_outputs(
-    model: nn.Module, weights: Sequence[Weight], batches: Any, budget: int, run: _Run
-) -> tuple[dict[Weight, Compressed], float]:
-    original = _for_measuring(model, weights)
+    original: nn.Module, weights: Sequence[Weight], batches: Any, budget: int, run: _Run
+) -> tuple[dict[Weight, Compressed], float | None]:
     calibration = Calibration(original, batches)
     metrics = measure(
         original, weights, calibration, run.seed, run.by(_MEASURED), partial(run.report, "measure")
     )
     if not any(metrics):
         raise DataError("the model's output does not depend on the layers, as far as gradients go")
-    found = _fit_all(model, weights, metrics, budget, run)
+    found = _fit_all(original, weights, metrics, budget, run)
 
     small = _with_networks(original, found).requires_grad_(False)
     layers: dict[Weight, Any] = {weight: small.get_submodule(weight.layers[0]) for weight in found}
@@ -120,7 +119,7 @@ def _fit_to_outputs(
 
 def _for_measuring(model: nn.Module, weights: Sequence[Weight]) -> nn.Module:
     """A copy that evaluates, in at least single precision, with gradients for these weights."""
-    twin = copy.deepcopy(model).eval().requires_grad_(False)
+    twin = copy_of(model).eval().requires_grad_(False)
     for tensor in chain(twin.parameters(), twin.buffers()):
         tensor.data, tensor.grad = widened(tensor.data), None
     for weight in weights:
@@ -172,18 +171,17 @@ def _with_even_shares(
 
 def _with_networks(model: nn.Module, found: dict[Weight, Compressed]) -> nn.Module:
     """A copy of a model, with networks for these weights."""
-    small = copy.deepcopy(model, {id(w.of(model)): w.of(model) for w in found})
-    new = {}
+    small = copy_of(model)
     for weight, compressed in found.items():
-        modules, values = weight.modules(small), weight.of(small)
-        layers = stand_ins(modules, compressed.network, values)
-        layers[0].assign(compressed.arrays, None)
-        for old, layer in zip(modules, layers, strict=True):
-            inherit(layer, old)
+        modules, values = weight.modules(small), weight.of(small).detach()
+        layers: list[Any] = [stand_in(module, compressed.network) for module in modules]
+        cores = layers[0].assign(compressed.arrays, None).cores
+        for module, layer in zip(modules, layers, strict=True):
+            layer.cores = cores
             if getattr(layer, "padding_idx", None) is not None:
-                layer.padding_vector.copy_(values[layer.padding_idx].detach())
-            new[old] = layer
-    return replace_modules(small, new)
+                layer.padding_vector.copy_(values[layer.padding_idx])
+            exchange(module, layer)
+    return small
 
 
 def _row(weight: Weight, compressed: Compressed | None) -> Row:

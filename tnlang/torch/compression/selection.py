@@ -42,11 +42,11 @@ def select(model: nn.Module, patterns: str | Iterable[str] | None) -> list[Weigh
         holders[parameter].append(key)
 
     def weight_of(name: str) -> Weight:
-        layer, shape = layers[name], tuple(layers[name].weight.size())
-        if cause := obstacle(layer):
-            return Weight((name,), shape, 0, cause)
-        names = []
-        for key in holders[layer.get_parameter("weight")]:
+        if cause := obstacle(layers[name]):
+            return Weight((name,), (), 0, cause)
+        weight, names = layers[name].get_parameter("weight"), []
+        shape = tuple(weight.shape)
+        for key in holders[weight]:
             owner, _, part = key.rpartition(".")
             if part != "weight" or owner not in layers or obstacle(layers[owner]):
                 return Weight((name,), shape, 0, f"it is tied to {key}, which cannot be replaced")

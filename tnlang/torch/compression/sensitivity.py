@@ -29,8 +29,9 @@ from tnlang.torch.compression.selection import Weight
 _FIRST_PROBES, _PROBES = 8, 32
 # A longer axis, or a vocabulary, gets a weight for each position instead of a matrix.
 _LONGEST_AXIS = 4096
-# Added to each matrix, as a share of its mean diagonal, for what the calibration does not show.
-_DAMPING, _DIAGONAL_DAMPING = 0.01, 1.0
+# Added to each matrix, as a share of its mean diagonal, for what the calibration does not show:
+# always, more for a diagonal, and more over the square of the calibration's rows.
+_DAMPING, _DIAGONAL_DAMPING, _SCARCITY = 0.01, 1.0, 2.0
 
 
 class Metric(NamedTuple):
@@ -79,20 +80,23 @@ def measure(
     tensors, batches = [weight.of(model) for weight in weights], calibration.training
     generator, start = torch.Generator().manual_seed(seed), time.time()
     for first, last in [(0, _FIRST_PROBES), (_FIRST_PROBES, _PROBES)]:
+        end = start + (deadline - start) * last / _PROBES
         for probe in range(first, last):
             # The sum of gradients for independent projections is one for their batches together.
             for number in batches[(probe - first) % len(batches) :: last - first]:
                 output = calibration.output(model, number)
                 if output.requires_grad:
                     output.backward(torch.randn(len(output), generator=generator).to(output))
+                if time.time() > end:
+                    break
             for moments, tensor in zip(sums, tensors, strict=True):
                 moments.add(tensor.grad)
                 tensor.grad = None
             report(probe + 1, _PROBES)
-            if time.time() - start > (deadline - start) * last / _PROBES:
+            if time.time() > end:
                 break
         for moments in sums:
-            moments.settle()
+            moments.settle(_DAMPING + _SCARCITY / max(calibration.rows, 1) ** 2)
     return [moments.metric() for moments in sums]
 
 
@@ -132,7 +136,7 @@ class _Moments:
             else:
                 moment.addmm_(rows, rows.T)
 
-    def settle(self) -> None:
+    def settle(self, damping: float) -> None:
         """Make the metric from the sums, and begin new ones."""
         sums, self._sums = self._sums, []
         total = _diagonal(sums[0]).sum().item() if sums else 0
@@ -148,7 +152,7 @@ class _Moments:
                 moment = moment * root**2 if root.ndim == 1 else root @ moment @ root.T
             self._scale *= (mean := _diagonal(moment).mean().item())
             moment /= mean
-            _diagonal(moment).add_(_DIAGONAL_DAMPING if moment.ndim == 1 else _DAMPING)
+            _diagonal(moment).add_(damping + _DIAGONAL_DAMPING * (moment.ndim == 1))
             roots.append(
                 (moment.sqrt() if moment.ndim == 1 else torch.linalg.cholesky(moment)).to(own)
             )

@@ -20,22 +20,25 @@ class Curve(NamedTuple):
     def size_at(self, price: float) -> int:
         return int(self.sizes[np.argmin(self.harms + price * self.sizes)])
 
-    def without_dense(self) -> Curve:
-        return Curve(self.sizes[:-1], self.harms[:-1])
-
-    def only_dense(self) -> Curve:
-        return Curve(self.sizes[-1:], self.harms[-1:])
+    def best_step(self, size: int, spare: int) -> tuple[float, int]:
+        """The most harm that a larger size spares for each further parameter, and that size."""
+        place, stop = np.searchsorted(self.sizes, [size, size + spare + 1])
+        sizes, harms = self.sizes[place + 1 : stop], self.harms[place + 1 : stop]
+        gains = (self.harms[place] - harms) / (sizes - size)
+        return (gains.max(), int(sizes[gains.argmax()])) if len(gains) else (0.0, size)
 
 
 def share(curves: Sequence[Curve], budget: int) -> list[int]:
     """The size of each weight: the least total harm, at the one price that meets the budget."""
     sizes = _at_one_price(curves, budget)
     # A weight that just fails to stay dense leaves much of the budget unused.
-    settled = [
-        curve.only_dense() if size == curve.sizes[-1] else curve.without_dense()
-        for curve, size in zip(curves, sizes, strict=True)
-    ]
-    return _at_one_price(settled, budget)
+    while True:
+        spare = budget - sum(sizes)
+        steps = [curve.best_step(size, spare) for curve, size in zip(curves, sizes, strict=True)]
+        gain, size = max(steps)
+        if gain <= 0:
+            return sizes
+        sizes[steps.index((gain, size))] = size
 
 
 def _at_one_price(curves: Sequence[Curve], budget: int) -> list[int]:

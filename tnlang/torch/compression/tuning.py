@@ -26,10 +26,12 @@ def tune(
     seed: int,
     deadline: float,
     report: Callable[[int, int], None],
-) -> float:
+) -> float | None:
     """Tune these cores by Adam, and keep the result if held-out batches do. Gives their error."""
+    if not calibration.held_out:
+        return None
     before = calibration.error(model)
-    if not (errors and calibration.held_out):
+    if not errors or time.time() >= deadline:
         return before
     cores, kept = list(errors), [core.detach().clone() for core in errors]
     rates = [_RATE * errors[core] * core.detach().square().mean().sqrt().item() for core in cores]

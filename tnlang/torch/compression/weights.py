@@ -43,6 +43,8 @@ class WeightJob:
         # With nothing known of the outputs, each weight counts by its relative error.
         self._metric = metric or Metric(1 / (squared_norm(self._values()) or 1))
         self._structure = TWO_FACTORS
+        # For each rank from 1, the share of the squared norm that two factors lose.
+        self._lost = np.zeros(0)
 
     def curve(self, ratio: float, deadline: float) -> Curve:
         """By the singular values. For a kernel, trials at `ratio` choose the structure first."""
@@ -53,7 +55,7 @@ class WeightJob:
         step = TWO_FACTORS.parameters(self._shape, 1)
         sizes = np.arange(step, matrix.size, step)
         shares = tails[1 : len(sizes) + 1] / (tails[0] or 1)
-        shares = np.where(shares > _EXACT**2, shares, 0)
+        self._lost = shares = np.where(shares > _EXACT**2, shares, 0)
         if len(self._shape) == 3 and len(sizes) and time.time() < deadline:
             trial = max(int(matrix.size / ratio) // step, 1) - 1
             trial = min(trial, len(sizes) - 1)
@@ -62,10 +64,16 @@ class WeightJob:
         return Curve(np.append(sizes, matrix.size), np.append(harms, 0))
 
     def compressed(self, size: int, deadline: float) -> Compressed:
-        net = self._structure.within(self._shape, size)
-        assert net is not None
-        fit = fitted(self._metric.whitened(self._values()), net, _SWEEPS, self._seed, deadline)
-        return Compressed(self._structure.name, net, unwhitened(fit, self._metric), fit.error)
+        whitened = self._metric.whitened(self._values())
+        by_svd = math.sqrt(self._lost[size // TWO_FACTORS.parameters(self._shape, 1) - 1])
+        # Another structure can lose at this size, or for lack of time.
+        for structure in dict.fromkeys([self._structure, TWO_FACTORS]):
+            net = structure.within(self._shape, size)
+            assert net is not None
+            fit = fitted(whitened, net, _SWEEPS, self._seed, deadline)
+            if fit.error < by_svd:
+                break
+        return Compressed(structure.name, net, unwhitened(fit, self._metric), fit.error)
 
     def _power_of_best(
         self, whitened: np.ndarray, size: int, share: float, deadline: float

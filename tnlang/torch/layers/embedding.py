@@ -85,7 +85,7 @@ class TensorNetworkEmbedding(NetworkLayer):
     @property
     def weight(self) -> torch.Tensor:
         """The dense table, computed anew. Gradients flow through it to the cores."""
-        table = super().weight[: self.num_embeddings]
+        table = self._in_own_dtype(self._dense_weight)[: self.num_embeddings]
         return self._padded(torch.arange(self.num_embeddings, device=table.device), table)
 
     def extra_repr(self) -> str:

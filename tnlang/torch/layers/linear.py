@@ -78,6 +78,10 @@ class TensorNetworkLinear(NetworkLayer):
         return layer.assign(model.arrays, bias)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
+        if features.is_nested:  # as PyTorch's transformers make of a padded batch
+            return linear(
+                features, self.weight.T if self._is_transposed else self.weight, self.bias
+            )
         sizes_are_tensors = torch.jit.is_tracing()  # type: ignore[attr-defined]
         if not sizes_are_tensors and features.shape[-1:] != (self.in_features,):
             raise DataError(
