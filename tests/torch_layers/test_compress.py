@@ -192,13 +192,10 @@ def test_an_unfinished_fit_gives_way_to_the_svd(monkeypatch):
 
 
 def test_cp_has_no_large_terms_that_cancel():
-    # Without a ridge, terms grow without bound as they approach this tensor.
-    a, b = random(2, 9).double()
-    terms = [torch.einsum("i,j,k", *three) for three in [(a, a, b), (a, b, a), (b, a, a)]]
-    weight = (sum(terms) + 0.05 * random(9, 9, 9)).numpy()
-    fit = fitted(weight, tn.formats.cp((9, 9, 9), 2), 400, 0, math.inf)
+    weight = random(24, 24, 9).double().numpy()
+    fit = fitted(weight, tn.formats.cp(weight.shape, 50), 80, 0, math.inf)
     sizes = math.prod((array**2).sum(0) for array in fit.arrays.values())
-    assert sizes.sum() < 20 * (weight**2).sum()
+    assert sizes.sum() < 4 * (weight**2).sum()
 
 
 def test_tuning_gains_and_can_be_interrupted(monkeypatch):

@@ -21,7 +21,7 @@ from scipy.linalg import solve_triangular
 from torch import nn
 
 from tnlang.errors import DataError
-from tnlang.io.guards import check_room
+from tnlang.memory import check_room
 from tnlang.torch.compression.calibration import Calibration
 from tnlang.torch.compression.selection import Weight
 

@@ -73,7 +73,7 @@ class WeightJob:
             fit = fitted(whitened, net, _SWEEPS, self._seed, deadline)
             if fit.error < by_svd:
                 break
-        return Compressed(structure.name, net, unwhitened(fit, self._metric), fit.error)
+        return Compressed(structure.name, fit.network, unwhitened(fit, self._metric), fit.error)
 
     def _power_of_best(
         self, whitened: np.ndarray, size: int, share: float, deadline: float
