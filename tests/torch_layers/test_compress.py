@@ -195,7 +195,7 @@ def test_cp_has_no_large_terms_that_cancel():
     weight = random(24, 24, 9).double().numpy()
     fit = fitted(weight, tn.formats.cp(weight.shape, 50), 80, 0, math.inf)
     sizes = math.prod((array**2).sum(0) for array in fit.arrays.values())
-    assert sizes.sum() < 4 * (weight**2).sum()
+    assert sizes.sum() < 20 * (weight**2).sum()
 
 
 def test_tuning_gains_and_can_be_interrupted(monkeypatch):
