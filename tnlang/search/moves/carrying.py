@@ -96,12 +96,9 @@ def split_node(
     kept, edge, new = others(old.network, node, [*moved, *shared]), net.indices[-1], net.nodes[-1]
     matrix = unfolded(old, node, [shared, moved, kept])
     basis = leading_vectors(matrix, rank)
-    arrays = {
-        **old.arrays,
-        node: fold(net, node, basis.mT.conj() @ matrix, [shared, [edge.name], kept]),
-        new.name: fold(net, new.name, basis, [shared, moved, [edge.name]]),
-    }
-    return Tensor(net, arrays)
+    rest = fold(net, node, basis.mT.conj() @ matrix, [shared, [edge.name], kept])
+    part = fold(net, new.name, basis, [shared, moved, [edge.name]])
+    return Tensor(net, old.arrays | {node: rest, new.name: part})
 
 
 def merge_nodes(old: Tensor, first: str, second: str) -> Tensor:

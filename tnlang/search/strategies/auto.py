@@ -66,12 +66,13 @@ def _by_fitting(run: Run, spec: Network, may_factor: bool, effort: float) -> lis
     """Incomplete data grow a graph first, since an exact model spares the formats' ladders."""
     goal, fits = run.task.goal, list[Fit]()
     stages = floor_stages(run.task.objective, spec, may_factor)
+    growth = partial(_grown, seeds.graph(spec))
     if not is_smoothed(run.best):
-        stages.insert(0 if goal.is_validated else len(stages), partial(_grown, seeds.graph(spec)))
+        stages.insert(0 if goal.is_validated else len(stages), growth)
     if goal.is_lossy and may_factor and (factorings := even_factorings(spec)):
-        stages.append(partial(_grown, seeds.lattice(factored(spec, factorings[0]))))
+        stages.append(partial(_grown, seeds.lattice(factored(spec, factorings[0]), True)))
     for stage in stages:
-        run.effort = run.spent + effort / 5
+        run.effort = run.spent + effort / (2 if stage is growth else 6)
         fits += filter(None, [stage(run)])
         if is_known(run):
             return []
@@ -97,7 +98,8 @@ def _of_array(run: Run, spec: Network, may_factor: bool, effort: float, may_pad:
     elif not finer and goal.tol >= EXACT and whole.error < ROUNDING:
         # The tree is the array, and sweeps on it need not read every entry.
         run.task = replace(run.task, objective=replace(run.task.objective, data=ModelData([whole])))
-    first, *later = map(seeds.lattice if goal.is_lossy else seeds.graph, finer or [spec])
+    lattices = [seeds.lattice(net, is_deep) for is_deep in (True, False) for net in finer or [spec]]
+    first, *later = dict.fromkeys(lattices if goal.is_lossy else map(seeds.graph, finer or [spec]))
     # The first lattice is seen through, and shows whether the others are affordable.
     ends = run.branch_out([partial(_grown, first)], effort * (2 if goal.is_lossy else 0.5))
     branches = [partial(_grown, net) for net in later if run.may_go_on]

@@ -61,12 +61,12 @@ def tucker(net: Network, rank: int) -> Network:
     return result
 
 
-def lattice(net: Network) -> Network:
+def lattice(net: Network, is_deep: bool) -> Network:
     """A hyperedge on the coarsest factors of all axes, with the finer ones hanging from it.
 
     The two axes that are most alike in length, such as an image's rows and columns, go down
     together: each factor shares a hyperedge with both of the next level. The others are chains.
-    With fewer than two factored axes, there are no bonds.
+    If it `is_deep`, the top two levels share one more. With one factored axis, there are no bonds.
     """
     legs = long_legs(net)
     chains = [[legs.index(leg) for leg in axis if leg in legs] for axis in net.output]
@@ -79,7 +79,7 @@ def lattice(net: Network) -> Network:
     )
     levels = list(zip(chains[pair[0]], chains[pair[1]], strict=False))
     top = tuple([chain[0] for chain in chains if chain])
-    bonds = [top, top + levels[1]]
+    bonds = [top, top + levels[1]] if is_deep else [top]
     bonds += [(node, *lower) for upper, lower in itertools.pairwise(levels) for node in upper]
     for axis, chain in enumerate(chains):
         bonds += itertools.pairwise(chain[len(levels) - 1 :] if axis in pair else chain)

@@ -106,8 +106,9 @@ def _elsewhere(barred: Site, sites: Sites, frozen: Frozen, net: Network) -> list
 
 def _grow(run: Run, model: Fit, goal: Goal, sites: Sites = all_sites) -> Fit:
     """Add the best slices and refit, until the goal is reached or nothing helps."""
-    best, failures = model, 0
-    while not goal.is_reached(model) and failures < TUNING.patience and run.may_go_on:
+    # Held-out errors are noisy, and one that was lucky is hard to beat.
+    best, failures, patience = model, 0, TUNING.patience * (2 if goal.is_validated else 1)
+    while not goal.is_reached(model) and failures < patience and run.may_go_on:
         room = goal.budget - model.parameters
         # A structure is best found one move at a time; a compression can take several at once.
         wanted = min(goal.size_needed(model) - model.parameters, room) if goal.is_lossy else 0

@@ -57,9 +57,9 @@ def trimmed(run: Run, tree: Fit) -> Fit:
         ranks = trimmed_ranks(tree, cuts, goal.slack(tree), most)
         cut = tidied(truncated(cuts, ranks, tree), frozen)
         cut = cut if ranks else merged_where_free(cut, frozen)
-        if cut is tree or not goal.prefers(cut := run.judge(cut, "trim the tree"), tree):
+        if cut is tree or not goal.prefers(fit := run.judge(cut, "trim the tree"), tree):
             return tree
-        tree = run.record(cut)
+        tree = run.record(fit)
 
 
 def _split_up(model: Tensor, kind: Kind, threshold: float, most: float) -> Tensor | None:
