@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from sklearn.datasets import load_diabetes, make_circles, make_friedman1
+from sklearn.datasets import load_diabetes, load_wine, make_circles, make_friedman1
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -139,3 +140,14 @@ def test_few_noisy_samples_do_as_well_as_a_linear_model():
     assert (
         ours.score(test, wanted) > LinearRegression().fit(train, known).score(test, wanted) - 0.03
     )
+
+
+@pytest.mark.parametrize("features", [None, "polynomial"])
+def test_few_labels_in_raw_units_do_as_well_as_logistic_regression(features):
+    train, test, known, wanted = train_test_split(*load_wine(return_X_y=True), random_state=0)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression())
+    losses = [
+        log_loss(wanted, model.fit(train, known).predict_proba(test))
+        for model in (TensorNetworkClassifier(features=features), theirs)
+    ]
+    assert losses[0] < losses[1] + 0.03
