@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -33,10 +34,7 @@ _ENDS = ("tol", "time_limit")
 def shrunk(
     objective: Objective, start: Tensor, schedule: Schedule, observe: Observer | None
 ) -> Fit:
-    """Go up a ladder of ridges, or else down, each fit from the last, while held-out data gain.
-
-    A stronger ridge gets the benefit of the doubt: a weaker one must gain more than chance would.
-    """
+    """The fit under the ridge that held-out data prefer, from what a rough fit suggests."""
     splits, tol = _splits(objective), schedule.tol
     unshrunk = schedule._replace(sweeps=_SWEEPS_UNSHRUNK)
     if objective.has_labels:
@@ -62,25 +60,39 @@ def shrunk(
             break
     if objective.held_out is None or not ridge.fixed:
         return first[0]
-    for direction in 1, -1:
-        fits = first
-        for height in range(1, _MOST_RUNGS):
-            if best[0].reason in _ENDS:
-                return best[0]
-            before, fits = fits[0].error, rung(fits, ground + direction * height)
-            if any(fit.reason == "time_limit" for fit in fits):
-                return replace(best[0], reason="time_limit")
-            gain, chance = _score(best) - _score(fits), objective.luck(_score(best)) / len(splits)
-            if gain > (chance if direction < 0 else 0) or fits[0].reason == "tol":
-                best = fits
-            is_level = gain <= chance and abs(fits[0].error - before) <= STALL * abs(before)
-            if gain < -chance or is_level or (direction < 0 and best is not fits):
-                break
-        if best is not first:
-            break
+    for step in 1, -1:
+        if best is first:
+            heights = range(ground + step, ground + step * _MOST_RUNGS, step)
+            best = _walked(objective, first, rung, heights)
     if isinstance(objective.data, SamplesData):  # there, every model is judged on the same splits
         return replace(best[0], held_out_error=_score(best))
     return best[0]
+
+
+def _walked(
+    objective: Objective,
+    best: list[Fit],
+    rung: Callable[[list[Fit], int], list[Fit]],
+    heights: range,
+) -> list[Fit]:
+    """The best rung on the way, each fitted from the last.
+
+    A stronger ridge gets the benefit of the doubt: a weaker one must gain more than chance would.
+    """
+    fits, is_upwards = best, heights.step > 0
+    for height in heights:
+        if best[0].reason in _ENDS:
+            break
+        before, fits = fits[0].error, rung(fits, height)
+        if any(fit.reason == "time_limit" for fit in fits):
+            return [replace(fit, reason="time_limit") for fit in best]
+        gain, chance = _score(best) - _score(fits), objective.luck(_score(best)) / len(fits)
+        if gain > (0 if is_upwards else chance) or fits[0].reason == "tol":
+            best = fits
+        is_level = abs(fits[0].error - before) <= STALL * abs(before)
+        if gain <= chance and (is_level or gain < -chance or not is_upwards):
+            break
+    return best
 
 
 def _score(fits: list[Fit]) -> float:
