@@ -258,12 +258,13 @@ def make_inputs(times):
         if isinstance(value, tn.Network):
             Path(f"{name}.tn").write_text(value.source or str(value))
     forget_plans()
+    tn.parse("node a()")  # loading the grammar counts as an import
     return d
 
 
-def _run_job(number, threads):
+def _run_job(number):
     before = psutil.Process().memory_info().rss
-    with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         start = time.perf_counter()
         FEATURES[number][1](_run_job.inputs)
         seconds = time.perf_counter() - start
@@ -274,8 +275,8 @@ def in_python(number, inputs, threads):
     """Seconds, and the growth of the process's memory."""
     _run_job.inputs = inputs
     gc.freeze()  # or the child would copy every page of this process while it collects
-    with ProcessPoolExecutor(1, get_context("fork")) as pool:
-        return pool.submit(_run_job, number, threads).result()
+    with threadpool_limits(threads), ProcessPoolExecutor(1, get_context("fork")) as pool:
+        return pool.submit(_run_job, number).result()
 
 
 def as_command(line):

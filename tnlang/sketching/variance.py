@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import permutations
 from typing import Any
 
@@ -16,9 +17,10 @@ from tnlang.ir import Network, with_sizes
 from tnlang.memory import format_count
 from tnlang.model.editing import plain
 from tnlang.model.intake import as_floats
-from tnlang.model.magnitudes import times
-from tnlang.model.norms import norm
+from tnlang.model.magnitudes import square_root, times
+from tnlang.model.norms import inner_product
 from tnlang.model.tensor import Tensor
+from tnlang.model.values import scaled_value
 from tnlang.runtime import Program, compile
 from tnlang.transforms.moments import (
     ALL_EQUAL,
@@ -59,9 +61,10 @@ def variance(random_map: Network, x: Tensor, axes: Sequence[int]) -> float:
     """
     single, count = _one_of_the_independent_parts(random_map)
     x = plain(Tensor(x.network, {name: as_floats(a, "x") for name, a in x.arrays.items()}))
-    if not (size := norm(x)):
+    square, unit = scaled_value(inner_product(x, x))
+    if square.real <= 0:
         raise DataError("the variance is relative to the input's norm, which must not be 0")
-    arrays = times(x.arrays, 1 / size, evenly=True)
+    arrays = times(x.arrays, 1 / square_root(Fraction(float(square.real)) * unit), evenly=True)
     modes = modes_of(single, x.network, axes)
     terms_cost = _cost_of_terms(single, x.network, modes)
     gates_cost = sum(10 * mode.size**3 for mode in modes)  # the least that one network can cost
