@@ -27,13 +27,13 @@ def explain(run: Run, spec: Network, cuts: CutRanks) -> tuple[list[Fit], bool]:
         is_last, least = patience == rounds[-1][1], next(iter(proposals.values()))
         # With a larger mismatch, none of them has the data's structure.
         while least <= TUNING.explained and run.spent < end and not run.is_late:
-            most, limit, nets = TUNING.contending * run.size_to_beat, patience, list(proposals)
+            most, nets = TUNING.contending * run.size_to_beat, list(proposals)
             if _is_explained(run, cuts, proposals, is_last):  # only its smaller equals are left
-                most, limit = run.size_to_beat, rounds[0][1]
+                most = run.size_to_beat
                 nets = [net for net in nets if proposals[net] <= least + _MARGIN]
             # Even the right graph is fitted well from only some starts, so the likely get several.
             waits = {net: place * (tries[net] + 1) for place, net in enumerate(nets, 2)}
-            due = [net for net in nets if waits[net] <= limit and (net.num_parameters or 0) <= most]
+            due = [n for n in nets if waits[n] <= patience and (n.num_parameters or 0) <= most]
             if not due:
                 break
             net = min(due, key=waits.__getitem__)
@@ -57,6 +57,7 @@ def _is_explained(run: Run, cuts: CutRanks, proposals: dict[Network, float], is_
     """
     first, mismatch = next(iter(proposals.items()))
     own, rival = cuts.mismatch_of(run.best.network), is_last * min(mismatch, TUNING.explained)
-    is_small = run.best.parameters <= TUNING.small_enough * (first.num_parameters or 0)
+    leeway = TUNING.small_enough if is_last else 1
+    is_small = run.best.parameters <= leeway * (first.num_parameters or 0)
     is_match = 2 * own + _MARGIN / 10 < rival or (is_small and own <= rival + _MARGIN)
     return is_match and run.task.goal.is_reached(run.best)
