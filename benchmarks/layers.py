@@ -49,12 +49,25 @@ def compare(name, ratio, peers):
     header(f"{name}, ratio {ratio}", "Held out", "Other source", "Time")
     ours = partial(compress, case.model, ratio, layers=case.layers)
     small = show("`compress`", partial(ours, case.calibration))
+    kept = [
+        (decisions(case.outputs(small, x)) == decisions(y)).float().mean()
+        for x, y in zip(tests, wanted, strict=True)
+    ]
     runs = [partial(case.outputs, model, case.held_out[:1]) for model in (case.model, small)]
     before, after = best_times(runs, rounds=2)
     show("`compress`, with no calibration", ours)
     for title, peer in peers(case, [line.layer for line in small.compression_report], ratio):
         show(title, peer)
     print(f"\nA batch takes {duration(before)}, and {duration(after)} once compressed.")
+    print(f"Decisions that stay: {kept[0]:.0%} held out, {kept[1]:.0%} from the other source.")
+
+
+def decisions(outputs):
+    """Each image's class, or each passage's nearest other one by its mean hidden state."""
+    if outputs.ndim == 2:
+        return outputs.argmax(1)
+    embeddings = nn.functional.normalize(outputs.mean(1))
+    return (embeddings @ embeddings.T).fill_diagonal_(-1).argmax(1)
 
 
 def svds(*job):
