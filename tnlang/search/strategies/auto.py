@@ -109,8 +109,9 @@ def _of_array(run: Run, spec: Network, may_factor: bool, effort: float, may_pad:
 def _finer_trees(run: Run, spec: Network, whole: Fit, may_pad: bool) -> dict[Network, Fit]:
     """The factorings whose best tree keeps the factors apart, and is about as good as `whole`."""
     level, found = Goal(max(whole.error, run.task.goal.tol)), {}
-    # Loops gain much on a tree, but most matrices that have no better one are best left whole.
-    margin = TUNING.detour if run.task.goal.is_lossy and len(spec.shape) > 2 else TUNING.contending
+    # Loops gain much on a tree, except in a matrix that its SVD hardly compresses.
+    is_hopeful = len(spec.shape) > 2 or 5 * whole.parameters < math.prod(spec.shape)
+    margin = TUNING.detour if run.task.goal.is_lossy and is_hopeful else TUNING.contending
     longer = seeds.of_shape(padded_shape(spec.shape)) if may_pad else spec
     sharp = sharp_factoring(spec, run.task.array_over(spec), level.tol)
     for legs, factorings in ((longer, even_factorings(longer)), (spec, filter(None, [sharp]))):
