@@ -22,6 +22,8 @@ Indices = tuple[str, ...]
 
 # In multiply-adds: moving one number through memory, and making one call.
 _MOVE, _CALL = 80, 2e6
+# More numbers than this leave the cache, and cost twice as much to move.
+_CACHED = 2**21
 
 
 class Legs(NamedTuple):
@@ -135,6 +137,7 @@ class _Planner:
         before, after = self._pixels_at(start), self._pixels_at(stop)
         entries, rounds = math.prod(cut.weight.shape), self._size(cut.passing)
         moved = before * self._size(held) + after * rounds * self._size(cut.shared + cut.made)
+        moved += max(moved - _CACHED, 0)
         forming = kernel(cut.weight, calls=2).flops + _MOVE * entries
         return after * rounds * entries + _MOVE * moved + forming + _CALL * (stop - start + 1)
 
