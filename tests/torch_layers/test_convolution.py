@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tnlang as tn
 from tests.oracle import oracle
-from tests.strategies import networks
+from tests.strategies import arrays_for, networks
 
 torch = pytest.importorskip("torch")
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
@@ -33,7 +33,7 @@ def assert_is_a_convolution(kind, net, shape, batch=(2,), groups=1, **geometry):
     for cost in (-1, 1):
         with mock.patch.object(stages._Planner, "_cost", return_value=cost):
             layer = kind(*sizes, net, **options)
-            layer.bias.data += torch.arange(shape[0])
+            layer.assign(arrays_for(net, complex_valued=True), torch.arange(shape[0]))
             found = layer(x)
         model, plain = layer.to_model(), PLAIN[kind](*sizes, **options)
         plain.weight.data.copy_(torch.tensor(oracle(net, model.arrays)).reshape(shape))

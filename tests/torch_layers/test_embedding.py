@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tnlang as tn
 from tests.oracle import oracle
-from tests.strategies import networks
+from tests.strategies import arrays_for, networks
 
 torch = pytest.importorskip("torch")
 from tnlang.torch import TensorNetworkEmbedding  # noqa: E402
@@ -21,6 +21,7 @@ def test_any_network_gives_the_rows_of_its_table(net, forms_the_table, data):
     split = data.draw(st.integers(0, len(legs)))
     count, width = data.draw(st.integers(1, math.prod(legs[:split]))), math.prod(legs[split:])
     layer = TensorNetworkEmbedding(count, width, net, dtype=torch.complex128)
+    layer.assign(arrays_for(net, complex_valued=True), None)
     table = torch.tensor(oracle(net, layer.to_model().arrays)).reshape(-1, width)[:count]
     tokens = torch.arange(2 * count).reshape(2, -1).flip(1) % count
     with mock.patch.object(layer, "_is_table_quicker", return_value=forms_the_table):

@@ -31,7 +31,7 @@ _FIRST_PROBES, _PROBES = 8, 32
 _LONGEST_AXIS = 4096
 # Added to each matrix, as a share of its mean diagonal, for what the calibration does not show:
 # always, more for a diagonal, and more over the square of the calibration's rows.
-_DAMPING, _DIAGONAL_DAMPING, _SCARCITY = 0.01, 1.0, 2.0
+_DAMPING, _DIAGONAL_DAMPING, _SCARCITY = 0.1, 1.0, 2.0
 
 
 class Metric(NamedTuple):
