@@ -13,7 +13,7 @@ import numpy as np
 from tnlang.errors import DataError
 from tnlang.files import PathLike, replacing
 from tnlang.io.guards import reading
-from tnlang.io.numpy_files import as_numbers, npz_keys, read_npz_member
+from tnlang.io.numpy_files import as_numbers, npz_keys, read_npz_member, write_npz
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "tnlang_format"
@@ -32,7 +32,7 @@ def write_model_file(
         **{_ARRAY_PREFIX + name: array for name, array in arrays.items()},
     }
     with replacing(path) as file:
-        np.savez(file, **members)
+        write_npz(file, members)
 
 
 def read_model_file(path: PathLike) -> tuple[str, dict[str, np.ndarray], dict[str, Any]]:

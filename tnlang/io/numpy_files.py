@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import ArrayLike
 
 from tnlang.errors import DataError
 from tnlang.files import PathLike, replacing
@@ -19,6 +21,14 @@ def write_array(path: PathLike, array: np.ndarray) -> None:
     """Write a .npy file under exactly this name, atomically."""
     with replacing(path) as file:
         np.save(file, array, allow_pickle=False)
+
+
+def write_npz(file: IO[bytes], members: Mapping[str, ArrayLike]) -> None:
+    """As `numpy.savez`, which in NumPy 2.0 leaves the archive open after a failure."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, value in members.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, np.asarray(value), allow_pickle=False)
 
 
 def read_npy(path: Path) -> np.ndarray:
