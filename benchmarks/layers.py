@@ -1,12 +1,15 @@
 """Compressing pretrained models, and the speed of the layers, beside the usual ways.
 
-Run as `python -m benchmarks.layers [minilm] [t5] [gpt2] [resnet] [speed]`. It needs `transformers`,
-`tensorly-torch` and `scikit-image`, and downloads the models.
+Run as `python -m benchmarks.layers [minilm] [t5] [gpt2] [resnet] [reuse] [speed]`. It needs
+`transformers`, `tensorly-torch` and `scikit-image`, and downloads the models.
 """
 
 import argparse
 import math
+import multiprocessing
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import opt_einsum
@@ -17,7 +20,14 @@ import tnlang as tn
 from benchmarks import trained_models
 from benchmarks.layers_peers import by_svd, by_tensorly_torch
 from benchmarks.timing import best_times, duration
-from tnlang.torch import TensorNetworkConv2d, TensorNetworkEmbedding, TensorNetworkLinear, compress
+from tnlang.torch import (
+    TensorNetworkConv2d,
+    TensorNetworkEmbedding,
+    TensorNetworkLinear,
+    compress,
+    load,
+    save,
+)
 
 SMALL_LAYER = 100_000
 
@@ -79,6 +89,37 @@ def factorizations(*job):
     for kind in ("tucker", "tt", "cp"):
         yield f"TensorLy-Torch, {kind}", partial(by_tensorly_torch, *job, kind, 0)
         yield "the same, small layers kept", partial(by_tensorly_torch, *job, kind, SMALL_LAYER)
+
+
+def reloaded_outputs(path):
+    case = trained_models.minilm(16)
+    return case.outputs(load(case.model, path), case.held_out[:1]).numpy()
+
+
+def reuse():
+    """Train a compressed MiniLM further, export it, and reload it in a new process."""
+    case = trained_models.minilm(16)
+    small, tokens = compress(case.model, 2, layers=case.layers), case.held_out[0]["input_ids"]
+    wanted, losses = case.outputs(case.model, case.calibration), []
+    optimizer = torch.optim.Adam(small.parameters(), 1e-4)
+    for _ in range(10):
+        optimizer.zero_grad()
+        losses.append(nn.functional.mse_loss(small(**case.calibration[0])[0], wanted))
+        losses[-1].backward()
+        optimizer.step()
+    print(
+        f"Ten steps take the training loss from {losses[0].item():.3f} to {losses[-1].item():.3f}."
+    )
+    free = {"input_ids": {0: torch.export.Dim("batch")}}
+    exported = torch.export.export(small, (tokens[:3],), dynamic_shapes=free).module()
+    found = case.outputs(small, case.held_out[:1])
+    gap = (exported(tokens)[0] - found).abs().max().item()
+    print(f"Exported at a batch of 3, it differs by {gap:.1g} at a batch of 16.")
+    spawning = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawning) as pool:
+        save(small, path := f"{folder}/small.safetensors")
+        again = pool.submit(reloaded_outputs, path).result()
+    print(f"A new process gives the same bits: {torch.equal(torch.from_numpy(again), found)}.")
 
 
 def time_side_by_side(title, x, ours, peer, dense, call=lambda layer, x: layer(x)):
@@ -155,6 +196,7 @@ PARTS = {
     "t5": partial(compare, "t5", 2, svds),
     "gpt2": partial(compare, "gpt2", 2, svds),
     "resnet": partial(compare, "resnet", 4, factorizations),
+    "reuse": reuse,
     "speed": speed,
 }
 
